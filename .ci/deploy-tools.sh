@@ -8,7 +8,8 @@ has() { command -v "$1" >/dev/null; }
 
 if ! has kustomize || ! has docker-compose; then
 	rm -rf "$dir"
-	micromamba create --yes --quiet --prefix "$dir" --override-channels --channel conda-forge kustomize docker-compose
+	"${MAMBA_EXE:-micromamba}" create --yes --quiet --prefix "$dir" --override-channels --channel conda-forge \
+		kustomize docker-compose
 fi
 if has buildah && has prometheus && has promtool; then
 	exit

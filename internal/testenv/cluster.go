@@ -2,8 +2,6 @@ package testenv
 
 import (
 	"context"
-	"errors"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -13,24 +11,21 @@ type Cluster []*Rabbit
 
 // StartCluster starts three nodes and joins them.
 func StartCluster(ctx context.Context, opts RabbitOptions) (Cluster, error) {
-	c, err := prepareCluster(ctx, opts)
-	if err == nil {
-		err = c.start(ctx)
+	var c Cluster
+	var network erlangNetwork
+	for range 3 {
+		node, err := prepareRabbit(ctx, opts, &network)
+		if err != nil {
+			c.Close()
+			return nil, err
+		}
+		c = append(c, node)
 	}
-	if err != nil {
+	if err := c.start(ctx); err != nil {
 		c.Close()
 		return nil, err
 	}
 	return c, nil
-}
-
-// URL returns the nodes' URLs as a comma list.
-func (c Cluster) URL() string {
-	urls := make([]string, len(c))
-	for i, node := range c {
-		urls[i] = node.URL()
-	}
-	return strings.Join(urls, ",")
 }
 
 // Close kills the nodes and removes their data.
@@ -38,21 +33,6 @@ func (c Cluster) Close() {
 	for _, node := range c {
 		node.Close()
 	}
-}
-
-func prepareCluster(ctx context.Context, opts RabbitOptions) (c Cluster, _ error) {
-	var network erlangNetwork
-	for range 3 {
-		node, err := prepareRabbit(ctx, opts, &network)
-		if err != nil {
-			return c, err
-		}
-		c = append(c, node)
-		if node.from.image != "" {
-			return c, errors.New("a cluster needs RabbitMQ outside Docker: install micromamba")
-		}
-	}
-	return c, nil
 }
 
 func (c Cluster) start(ctx context.Context) error {

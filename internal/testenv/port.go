@@ -34,13 +34,4 @@ func FreePort() (int, error) {
 	return 0, errors.New("no free loopback port")
 }
 
-func freePorts(ports ...*int) (err error) {
-	for _, port := range ports {
-		if *port, err = FreePort(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }

@@ -7,12 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-// DefaultRabbitMQ is the version that is started unless [EnvRabbitMQ] or [RabbitOptions] names another.
-const DefaultRabbitMQ = "4.2"
+// defaultRabbitMQ is the version that is started unless [EnvRabbitMQ] or [RabbitOptions] names another.
+const defaultRabbitMQ = "4.2"
 
 // Plugins that tests use.
 const (
@@ -36,8 +37,9 @@ type RabbitOptions struct {
 type Rabbit struct {
 	*server
 
-	name    string
-	network *erlangNetwork
+	name           string
+	managementPort int
+	network        *erlangNetwork
 }
 
 // erlangNetwork is what the nodes of one cluster share. The first node to be prepared owns the port mapper.
@@ -65,7 +67,7 @@ func StartRabbit(ctx context.Context, opts RabbitOptions) (*Rabbit, error) {
 func (r *Rabbit) URL() string { return "amqp://guest:guest@" + r.Addr() + "/" }
 
 // ManagementURL returns the base URL, with credentials, of the HTTP API. It needs the [Management] plugin.
-func (r *Rabbit) ManagementURL() string { return "http://guest:guest@" + loopback(r.ports[1]) }
+func (r *Rabbit) ManagementURL() string { return "http://guest:guest@" + loopback(r.managementPort) }
 
 // Name returns the node's Erlang name.
 func (r *Rabbit) Name() string { return r.name }
@@ -74,7 +76,7 @@ func (r *Rabbit) Name() string { return r.name }
 func (r *Rabbit) Ctl(args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), bootTimeout)
 	defer cancel()
-	out, err := r.tool(ctx, append([]string{"rabbitmqctl", "--quiet"}, args...)...).CombinedOutput()
+	out, err := r.command(ctx, "rabbitmqctl", append([]string{"--quiet"}, args...)...).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("rabbitmqctl %s: %w\n%s", strings.Join(args, " "), err, out)
 	}
@@ -103,17 +105,7 @@ func (r *Rabbit) Close() {
 }
 
 func prepareRabbit(ctx context.Context, opts RabbitOptions, network *erlangNetwork) (*Rabbit, error) {
-	asked := cmp.Or(opts.Version, os.Getenv(EnvRabbitMQ))
-	version := cmp.Or(asked, DefaultRabbitMQ)
-	s, err := newServer(ctx, program{
-		commands:   []string{"rabbitmq-server"},
-		proof:      "../plugins/rabbit-" + version + "*",
-		anyVersion: asked == "",
-		conda:      "rabbitmq-server=" + version,
-		image:      "rabbitmq:" + version,
-		apt:        "rabbitmq-server",
-		brew:       "rabbitmq",
-	})
+	s, err := newServer(ctx, "rabbitmq-server="+cmp.Or(opts.Version, os.Getenv(EnvRabbitMQ), defaultRabbitMQ))
 	if err != nil {
 		return nil, err
 	}
@@ -130,10 +122,10 @@ func (n *erlangNetwork) open(ctx context.Context, r *Rabbit) (err error) {
 		return nil
 	}
 	n.cookie = rand.Text()
-	if n.port, err = FreePort(); err != nil || r.from.image != "" {
+	if n.port, err = FreePort(); err != nil {
 		return err
 	}
-	epmd := r.local(context.WithoutCancel(ctx), "epmd", "-address", "127.0.0.1", "-port", strconv.Itoa(n.port))
+	epmd := r.command(context.WithoutCancel(ctx), "epmd", "-address", "127.0.0.1", "-port", strconv.Itoa(n.port))
 	if n.epmd, err = StartProcess(epmd); err != nil {
 		return err
 	}
@@ -142,12 +134,20 @@ func (n *erlangNetwork) open(ctx context.Context, r *Rabbit) (err error) {
 }
 
 func (r *Rabbit) configure(opts RabbitOptions) error {
-	var amqp, management, distribution int
-	if err := freePorts(&amqp, &management, &distribution); err != nil {
+	distributionPort, err := FreePort()
+	if err != nil {
 		return err
 	}
-	r.argv, r.ports = []string{r.from.command}, []int{amqp, management}
-	r.hello, r.replies = "AMQP\x00\x00\x09\x01", []string{"\x01"}
+	config := []string{"listeners.tcp.default = " + r.Addr()}
+	if slices.Contains(opts.Plugins, Management) {
+		if r.managementPort, err = FreePort(); err != nil {
+			return err
+		}
+		config = append(config, "management.tcp.ip = 127.0.0.1", "management.tcp.port = "+strconv.Itoa(r.managementPort))
+	}
+	config = append(config, opts.Config...)
+
+	r.argv, r.hello, r.replies = []string{"rabbitmq-server"}, "AMQP\x00\x00\x09\x01", []string{"\x01"}
 	r.env = []string{
 		"HOME=" + r.dir,
 		"RABBITMQ_NODENAME=" + r.name,
@@ -159,24 +159,12 @@ func (r *Rabbit) configure(opts RabbitOptions) error {
 		"RABBITMQ_ADVANCED_CONFIG_FILE=" + r.path("advanced.config"),
 		"RABBITMQ_CONF_ENV_FILE=" + r.path("rabbitmq-env.conf"),
 		"RABBITMQ_ENABLED_PLUGINS_FILE=" + r.path("plugins"),
-		"RABBITMQ_DIST_PORT=" + strconv.Itoa(distribution),
+		"RABBITMQ_DIST_PORT=" + strconv.Itoa(distributionPort),
 		"RABBITMQ_SCHEDULER_BIND_TYPE=u", // several nodes share the cores
 		"RUNNING_UNDER_SYSTEMD=true",     // the start script then execs the VM, so PID is the broker's own
 		"ERL_EPMD_PORT=" + strconv.Itoa(r.network.port),
+		"ERL_AFLAGS=" + erlangFlags,
 	}
-
-	config := []string{fmt.Sprintf("listeners.tcp.default = %s:%d", r.bindIP(), amqp)}
-	if r.from.image == "" {
-		r.env = append(r.env, "ERL_AFLAGS="+erlangFlags)
-	} else {
-		config = append(config, "loopback_users = none")
-	}
-	for _, plugin := range opts.Plugins {
-		if plugin == Management {
-			config = append(config, "management.tcp.ip = "+r.bindIP(), "management.tcp.port = "+strconv.Itoa(management))
-		}
-	}
-	config = append(config, opts.Config...)
 	return errors.Join(
 		os.WriteFile(r.path("rabbitmq.conf"), []byte(strings.Join(config, "\n")+"\n"), 0o600),
 		os.WriteFile(r.path("plugins"), []byte("["+strings.Join(opts.Plugins, ",")+"].\n"), 0o600),

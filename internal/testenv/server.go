@@ -18,40 +18,36 @@ const bootTimeout = 3 * time.Minute
 
 // server is what RabbitMQ and Valkey have in common: a command that can be run again on the same folder and ports.
 type server struct {
-	from    source
+	bin     string // the folder of its programs
 	dir     string
 	argv    []string
 	env     []string
-	ports   []int  // clients use the first
-	hello   string // what a client says first
-	replies []string
+	port    int
+	hello   string   // what a client says first
+	replies []string // how the answer may begin, once the server is up
 
-	proc            *Process
-	removeDir       func()
-	removeContainer func()
+	proc      *Process
+	removeDir func()
 }
 
-func newServer(ctx context.Context, p program) (*server, error) {
-	from, err := p.find(ctx)
-	if err != nil {
+// newServer installs a conda-forge package, and gives its server a port and a folder.
+func newServer(ctx context.Context, spec string) (s *server, err error) {
+	s = &server{}
+	if s.bin, err = install(ctx, spec); err != nil {
 		return nil, err
 	}
-	s := &server{from: from, removeContainer: func() {}}
+	if s.port, err = FreePort(); err != nil {
+		return nil, err
+	}
 	s.dir, s.removeDir, err = TempDir()
 	return s, err
 }
 
 // Addr returns the host and port that clients connect to.
-func (s *server) Addr() string { return loopback(s.ports[0]) }
+func (s *server) Addr() string { return loopback(s.port) }
 
 // PID returns the server's process id.
 func (s *server) PID() int { return s.proc.PID() }
-
-// Log returns what the server has printed.
-func (s *server) Log() string {
-	text, _ := os.ReadFile(s.path("server.log"))
-	return string(text)
-}
 
 // Start starts the server again after Kill or Stop, on the same data and ports, and waits until it answers.
 func (s *server) Start(ctx context.Context) error {
@@ -61,13 +57,7 @@ func (s *server) Start(ctx context.Context) error {
 	}
 	defer log.Close()
 
-	cmd := s.local(context.WithoutCancel(ctx), s.argv...)
-	if s.from.image != "" {
-		if _, s.removeContainer, err = atExit(`docker rm --force "$1"`, s.container()); err != nil {
-			return err
-		}
-		cmd = s.dockerRun()
-	}
+	cmd := s.command(context.WithoutCancel(ctx), s.argv[0], s.argv[1:]...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if s.proc, err = StartProcess(cmd); err != nil {
 		return fmt.Errorf("start %s: %w", s.argv[0], err)
@@ -78,10 +68,10 @@ func (s *server) Start(ctx context.Context) error {
 	for !s.answers() {
 		select {
 		case <-s.proc.Done():
-			return fmt.Errorf("%s exited as it started:\n%s", s.argv[0], s.Log())
+			return fmt.Errorf("%s exited as it started:\n%s", s.argv[0], s.log())
 		case <-ctx.Done():
 			s.Kill()
-			return fmt.Errorf("%s did not answer: %w\n%s", s.argv[0], ctx.Err(), s.Log())
+			return fmt.Errorf("%s did not answer: %w\n%s", s.argv[0], ctx.Err(), s.log())
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
@@ -90,7 +80,6 @@ func (s *server) Start(ctx context.Context) error {
 
 // Kill is kill -9, and waits for the server to end.
 func (s *server) Kill() {
-	s.removeContainer()
 	if s.proc != nil {
 		s.proc.Kill()
 	}
@@ -127,44 +116,16 @@ func (s *server) answers() bool {
 
 func (s *server) path(name string) string { return filepath.Join(s.dir, name) }
 
-// bindIP is loopback, except in a container, whose ports are published to the host's loopback instead.
-func (s *server) bindIP() string {
-	if s.from.image != "" {
-		return "0.0.0.0"
-	}
-	return "127.0.0.1"
+func (s *server) log() []byte {
+	text, _ := os.ReadFile(s.path("server.log"))
+	return text
 }
 
-// tool returns a command that runs beside the server.
-func (s *server) tool(ctx context.Context, argv ...string) *exec.Cmd {
-	if s.from.image != "" {
-		return exec.CommandContext(ctx, "docker", append([]string{"exec", s.container()}, argv...)...)
-	}
-	return s.local(ctx, argv...)
-}
-
-// local goes through env(1), which looks the program up in the new PATH. Nothing else is inherited, so that a
-// developer's own RABBITMQ_ variables cannot point a test at their data.
-func (s *server) local(ctx context.Context, argv ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "env", argv...)
+// command runs one of the server's programs. It inherits only PATH, so that a developer's own RABBITMQ_ variables
+// cannot point a test at their data.
+func (s *server) command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, filepath.Join(s.bin, program), args...)
 	cmd.Dir = s.dir
-	path := strings.Join(slices.Concat(s.from.dirs, []string{os.Getenv("PATH")}), ":")
-	cmd.Env = append([]string{"PATH=" + path, "LANG=C.UTF-8"}, s.env...)
+	cmd.Env = append([]string{"PATH=" + s.bin + ":" + os.Getenv("PATH"), "LANG=C.UTF-8"}, s.env...)
 	return cmd
-}
-
-func (s *server) container() string { return filepath.Base(s.dir) }
-
-func (s *server) dockerRun() *exec.Cmd {
-	args := []string{
-		"run", "--rm", "--init", "--name", s.container(), "--user", fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid()),
-		"--volume", s.dir + ":" + s.dir, "--workdir", s.dir, "--entrypoint", s.argv[0],
-	}
-	for _, port := range s.ports {
-		args = append(args, "--publish", fmt.Sprintf("%s:%d", loopback(port), port))
-	}
-	for _, variable := range s.env {
-		args = append(args, "--env", variable)
-	}
-	return exec.Command("docker", slices.Concat(args, []string{s.from.image}, s.argv[1:])...)
 }

@@ -1,8 +1,8 @@
 package testenv
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"os"
 	"sync"
 )
@@ -25,7 +25,7 @@ func StartServers(ctx context.Context) (*Servers, error) {
 	wg.Go(func() { s.AMQPURL, rabbitErr = s.startRabbit(ctx) })
 	wg.Go(func() { s.RedisURL, valkeyErr = s.startValkey(ctx) })
 	wg.Wait()
-	if err := errors.Join(rabbitErr, valkeyErr); err != nil {
+	if err := cmp.Or(rabbitErr, valkeyErr); err != nil {
 		s.Close()
 		return nil, err
 	}

@@ -1,10 +1,11 @@
 // Package testenv provides real RabbitMQ and Valkey servers to tests and to development tools.
 //
 // Most tests want [AMQPURL] or [RedisURL] with a [Namespace] of their own, and [Main] in TestMain. A test that kills or
-// reconfigures a server takes a private one from [NewRabbit], [NewCluster] or [NewValkey]. Programs call [StartRabbit],
+// reconfigures a server takes a private one from [NewRabbit] or [NewValkey]. Programs call [StartRabbit],
 // [StartCluster], [StartValkey] or [StartServers], which return errors.
 //
-// Every server listens on loopback only and dies with the process that started it, however that process ends.
+// Every server comes from conda-forge, through micromamba. It listens on loopback only and dies with the process that
+// started it, however that process ends.
 package testenv
 
 import (
@@ -27,7 +28,7 @@ const (
 	EnvRedisURL = "WEBHOOKS_TEST_REDIS_URL"
 	// EnvRabbitMQ is the RabbitMQ version to start when the caller names none, such as 3.13.
 	EnvRabbitMQ = "WEBHOOKS_TEST_RABBITMQ"
-	// EnvTools is the folder that servers are installed in; .tools in the repository by default.
+	// EnvTools is the folder that servers are installed in. The default is webhooks-servers in the user's cache.
 	EnvTools = "WEBHOOKS_TEST_TOOLS"
 	// EnvData is an optional folder of real payloads.
 	EnvData = "WEBHOOKS_TEST_DATA"
@@ -83,14 +84,6 @@ func NewRabbit(tb testing.TB, opts RabbitOptions) *Rabbit {
 	node := need(tb, func() (*Rabbit, error) { return StartRabbit(tb.Context(), opts) })
 	tb.Cleanup(node.Close)
 	return node
-}
-
-// NewCluster starts a private cluster of three nodes that lasts until the test ends.
-func NewCluster(tb testing.TB, opts RabbitOptions) Cluster {
-	tb.Helper()
-	cluster := need(tb, func() (Cluster, error) { return StartCluster(tb.Context(), opts) })
-	tb.Cleanup(cluster.Close)
-	return cluster
 }
 
 // NewValkey starts a private Valkey, with extra arguments, that lasts until the test ends.

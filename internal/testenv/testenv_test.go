@@ -20,6 +20,20 @@ const envDoomed = "TESTENV_DOOMED"
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
+// This tells a newcomer what to install, minutes before the console's test would fail for want of it.
+func TestABrowserIsInstalled(t *testing.T) { require.FileExists(t, testenv.Chromium(t)) }
+
+func TestWhatPreventsAnInstallationIsNamedWithItsCure(t *testing.T) {
+	empty := t.TempDir()
+	t.Setenv("PATH", empty)
+	t.Setenv("MAMBA_EXE", "")
+	for tools, cure := range map[string]string{empty: "brew install micromamba", empty + "/a b": "with no space"} {
+		t.Setenv(testenv.EnvTools, tools)
+		_, err := testenv.StartValkey(t.Context())
+		require.ErrorContains(t, err, cure)
+	}
+}
+
 func TestNothingOutlivesAKilledProgram(t *testing.T) {
 	if os.Getenv(envDoomed) != "" {
 		dir, _, err := testenv.TempDir()

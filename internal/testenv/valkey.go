@@ -5,28 +5,18 @@ import (
 	"strconv"
 )
 
-// Valkey is a private Valkey server, or a Redis where that is what the machine has.
+// Valkey is a private Valkey server.
 type Valkey struct{ *server }
 
 // StartValkey starts a server that keeps nothing on disk, unless args such as "--appendonly", "yes" say otherwise.
 func StartValkey(ctx context.Context, args ...string) (*Valkey, error) {
-	port, err := FreePort()
+	s, err := newServer(ctx, "valkey-server")
 	if err != nil {
 		return nil, err
 	}
-	s, err := newServer(ctx, program{
-		commands: []string{"valkey-server", "redis-server"},
-		conda:    "valkey-server",
-		image:    "valkey/valkey:9",
-		apt:      "redis-server",
-		brew:     "valkey",
-	})
-	if err != nil {
-		return nil, err
-	}
-	s.argv = append([]string{s.from.command, "--bind", s.bindIP(), "--port", strconv.Itoa(port),
-		"--protected-mode", "no", "--save", ""}, args...)
-	s.ports, s.hello, s.replies = []int{port}, "PING\r\n", []string{"+PONG", "-NOAUTH"}
+	s.argv = []string{"valkey-server", "--bind", "127.0.0.1", "--port", strconv.Itoa(s.port), "--save", ""}
+	s.argv = append(s.argv, args...)
+	s.hello, s.replies = "PING\r\n", []string{"+PONG", "-NOAUTH"}
 	if err := s.Start(ctx); err != nil {
 		s.Close()
 		return nil, err

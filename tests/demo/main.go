@@ -91,7 +91,10 @@ func setUp(t harness.T) *demo {
 	if url == "" {
 		step("Starting a private RabbitMQ", func() {
 			node, err := testenv.StartRabbit(context.Background(), testenv.RabbitOptions{})
-			require.NoError(t, err)
+			if err != nil { // most likely a program to install, which needs no stack trace
+				t.Errorf("\n\n%v", err)
+				t.FailNow()
+			}
 			t.Cleanup(node.Close)
 			url = node.URL()
 		})
