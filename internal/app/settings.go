@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"slices"
 	"strings"
 	"time"
@@ -23,13 +22,12 @@ import (
 
 // Settings is everything that the environment decides. docs/settings.md is generated from its tags.
 type Settings struct {
-	Broker  rabbit.Settings
-	Store   store.Settings
-	Ingress ingress.Settings
-	DLQ     dlq.Settings
-	Console console.Settings
-	Metrics metrics.Settings
-
+	Broker   rabbit.Settings
+	Store    store.Settings
+	Ingress  ingress.Settings
+	DLQ      dlq.Settings
+	Console  console.Settings
+	Metrics  metrics.Settings
 	Topology topology.Settings
 
 	AdminAddr     string        `env:"ADMIN_ADDR" envDefault:"127.0.0.1:9090" doc:"Where /healthz, /readyz and /metrics are served."`
@@ -73,7 +71,7 @@ func LoadSettings(environ []string, handlers []webhook.Route) (Settings, error) 
 // Problems returns what is wrong with the process's own settings.
 func (s Settings) Problems() map[string]error {
 	problems := map[string]error{}
-	if _, _, err := net.SplitHostPort(s.AdminAddr); err != nil {
+	if !settings.IsAddress(s.AdminAddr) {
 		problems["ADMIN_ADDR"] = fmt.Errorf("is %q, and must be an address such as 127.0.0.1:9090 or :9090", s.AdminAddr)
 	}
 	if s.ShutdownGrace < 0 {

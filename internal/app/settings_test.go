@@ -102,6 +102,8 @@ func TestSettingsProblems(t *testing.T) {
 		"ROUTES=invoice":                               "the routes are invoice_paid",
 		"ROUTES=none,invoice_paid":                     "or all, or none",
 		"ADMIN_ADDR=9090":                              "such as 127.0.0.1:9090",
+		"ADMIN_ADDR=:90900":                            "such as 127.0.0.1:9090",
+		"ADMIN_ADDR=http://localhost":                  "such as 127.0.0.1:9090",
 		"LOG_FORMAT=xml":                               "must be auto, json or text",
 		"AMQP_URL=amqp://u:hunter2#a,s^s@h":            "encode",
 		"ROUTE_A_URL=http://a ROUTE_A_HEADERS=hunter2": "ROUTE_A_HEADERS: must be Name:value",

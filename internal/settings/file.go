@@ -24,7 +24,10 @@ var envSyntax = ini.LoadOptions{
 }
 
 // plainSpace lets a comment follow a tab, or the space that a web page leaves in pasted text.
-var plainSpace = strings.NewReplacer("\t#", " #", "\u00a0#", " #")
+var plainSpace = strings.NewReplacer("\t#", " #", "\u00a0#", " #", "\t;", " ;", "\u00a0;", " ;")
+
+// onlyComment is a name with a comment and no value. The reader would take the comment for the value.
+var onlyComment = regexp.MustCompile(`(?m)^([\w \t.-]+=)[ \t]*[#;] +[^#;\s].*$`)
 
 var variableName = regexp.MustCompile(`^(?:export\s+)?([\w.-]+)$`)
 
@@ -50,7 +53,7 @@ func LoadFile(path string) error {
 }
 
 func parseFile(text string) (map[string]string, error) {
-	file, err := ini.LoadSources(envSyntax, []byte(plainSpace.Replace(text)))
+	file, err := ini.LoadSources(envSyntax, []byte(onlyComment.ReplaceAllString(plainSpace.Replace(text), "$1")))
 	if err != nil {
 		return nil, locate(err, text)
 	}
@@ -65,10 +68,7 @@ func parseFile(text string) (map[string]string, error) {
 			if upper := strings.ToUpper(name); strings.HasPrefix(upper, Prefix) {
 				name = upper
 			}
-			switch {
-			case strings.HasPrefix(value, "# "): // a comment, after no value
-				value = ""
-			case strings.HasPrefix(value, "'") || strings.Contains(value, `" #`):
+			if strings.HasPrefix(value, "'") || strings.Contains(value, `" #`) {
 				return nil, fmt.Errorf("the value of %s has quotes that can be read two ways: "+
 					"put it in double quotes, with no comment after it", name)
 			}

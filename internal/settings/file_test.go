@@ -20,6 +20,9 @@ export WEBHOOKS_DOUBLE="a$1B #c" # a comment
 webhooks_match=github.#
 WEBHOOKS_COMMENTED=10s	# a comment
 WEBHOOKS_EMPTY= # a comment
+WEBHOOKS_BLANK=	; a comment
+WEBHOOKS_ALL=# # a comment
+WEBHOOKS_QUOTED="# no comment"
 WEBHOOKS_PATH=C:\data\new\
 WEBHOOKS_TWICE=first
 WEBHOOKS_TWICE=%(last)s==
@@ -30,6 +33,7 @@ WEBHOOKS_REAL=from the file`
 func TestLoadFile(t *testing.T) {
 	want := map[string]string{
 		"BARE": "a$1B#c", "DOUBLE": "a$1B #c", "SINGLE": "a$1B#c", "MATCH": "github.#", "COMMENTED": "10s", "EMPTY": "",
+		"BLANK": "", "ALL": "#", "QUOTED": "# no comment",
 		"PATH": `C:\data\new\`, "TWICE": "%(last)s==", "HEADERS": "Authorization: Bearer a:b\nX-List: x, y", "REAL": "real",
 	}
 	windows := strings.ReplaceAll(envFile, "\n", "\r\n")

@@ -1,9 +1,9 @@
 // Package settings reads environment variables into tagged structs.
 //
-// A field takes the tags of caarlos0/env (env, envDefault, envPrefix and so on) and two more: doc is its sentence in
-// the manual, and secret:"true" masks its value everywhere and lets <NAME>_FILE name a file that holds it. A value
-// that is already in the struct is a default. A struct may have a method Problems() map[string]error, keyed by the
-// names in its env tags.
+// A field takes caarlos0/env's tags env (with the option required), envDefault, envPrefix and envSeparator, and two
+// more: doc is its sentence in the manual, and secret:"true" masks its value everywhere and lets <NAME>_FILE name a
+// file that holds it. A value that is already in the struct is a default. A struct may have a method
+// Problems() map[string]error, keyed by the names in its env tags.
 package settings
 
 import (
@@ -114,7 +114,11 @@ func parse(name, text string, field reflect.StructField, content reflect.Value) 
 		values[name] = text
 	}
 	holder := reflect.New(reflect.StructOf([]reflect.StructField{{Name: "Value", Type: field.Type, Tag: field.Tag}}))
-	if err := env.ParseWithOptions(holder.Interface(), env.Options{Environment: values, FuncMap: parsers}); err != nil {
+	options := env.Options{Environment: values, FuncMap: parsers}
+	if field.Tag.Get("envSeparator") != "" {
+		options.FuncMap = nil // ours would split at commas all the same
+	}
+	if err := env.ParseWithOptions(holder.Interface(), options); err != nil {
 		return err
 	}
 	content.Set(holder.Elem().Field(0))

@@ -60,6 +60,15 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 	assert.Equal(t, sample{Wait: 30 * time.Second, Keys: []string{"a", "b", "c"}, Database: database{Pool: 4}}, got)
 }
 
+func TestAListMayHaveItsOwnSeparator(t *testing.T) {
+	t.Parallel()
+	var got struct {
+		Names []string `env:"NAMES" envSeparator:";"`
+	}
+	require.NoError(t, load(&got, "WEBHOOKS_NAMES=a,b;c").Err())
+	assert.Equal(t, []string{"a,b", "c"}, got.Names)
+}
+
 func TestEveryProblemIsListedByName(t *testing.T) {
 	t.Parallel()
 	err := load(new(sample), "WEBHOOKS_WAIT=30", "WEBHOOKS_EAGER=maybe", "WEBHOOKS_PIN=x1", "WEBHOOKS_DB_POOL=0").Err()

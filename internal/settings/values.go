@@ -3,7 +3,9 @@ package settings
 import (
 	"encoding"
 	"fmt"
+	"net"
 	"reflect"
+	"strconv"
 	"strings"
 	"time"
 
@@ -57,6 +59,13 @@ func parseBool(text string) (any, error) {
 		return false, nil
 	}
 	return nil, fmt.Errorf("%q is neither true nor false", text)
+}
+
+// IsAddress reports whether text is an address to listen on: host:port, or :port.
+func IsAddress(text string) bool {
+	_, port, splitErr := net.SplitHostPort(text)
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	return splitErr == nil && portErr == nil
 }
 
 // splitList splits at commas and line breaks, as a _FILE often has one entry to a line.

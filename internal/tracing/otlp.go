@@ -21,6 +21,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"google.golang.org/protobuf/proto"
 
+	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/wait"
 )
 
@@ -44,7 +45,9 @@ func (e environment) otlp(name string) string {
 	return cmp.Or(e.otel("EXPORTER_OTLP_TRACES_"+name), e.otel("EXPORTER_OTLP_"+name))
 }
 
-func badVariable(name, rule string) error { return fmt.Errorf("OTEL_EXPORTER_OTLP_%s %s", name, rule) }
+func badVariable(name, rule string) error {
+	return settings.Problems{"OTEL_EXPORTER_OTLP_" + name: errors.New(rule)}
+}
 
 // newCollector never quotes a value in an error, since an endpoint or a header may hold a token.
 func newCollector(env environment) (*collector, error) {
@@ -88,9 +91,9 @@ func parseHeaders(list string) (http.Header, error) {
 			continue
 		}
 		name, encoded, found := strings.Cut(pair, "=")
+		name = strings.TrimSpace(name)
 		value, err := url.PathUnescape(strings.TrimSpace(encoded))
-		if name = strings.TrimSpace(name); !found || err != nil || !httpguts.ValidHeaderFieldName(name) ||
-			!httpguts.ValidHeaderFieldValue(value) {
+		if !found || err != nil || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return nil, badVariable("HEADERS", "must be a comma list of name=value, with percent-encoded values")
 		}
 		header.Add(name, value)
@@ -102,14 +105,15 @@ func tlsConfig(env environment) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if file := env.otlp("CERTIFICATE"); file != "" {
 		pem, err := os.ReadFile(file)
-		if config.RootCAs = x509.NewCertPool(); err != nil || !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if err != nil || !config.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, errors.Join(badVariable("CERTIFICATE", "must name a file of PEM certificates"), err)
 		}
 	}
 	if certificate, key := env.otlp("CLIENT_CERTIFICATE"), env.otlp("CLIENT_KEY"); certificate != "" || key != "" {
 		pair, err := tls.LoadX509KeyPair(certificate, key)
 		if err != nil {
-			return nil, errors.Join(badVariable("CLIENT_CERTIFICATE", "and _CLIENT_KEY must name a PEM pair"), err)
+			return nil, errors.Join(badVariable("CLIENT_CERTIFICATE", "must name a PEM pair with _CLIENT_KEY"), err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}

@@ -20,6 +20,8 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
+
+	"example.com/webhooks/internal/settings"
 )
 
 // lastExport is how long a collector that is down can delay the exit.
@@ -50,7 +52,7 @@ func New(ctx context.Context, log *slog.Logger) (t *Tracer, cleanup func(), err 
 		resource.WithAttributes(attribute.String("service.name", "webhooks")),
 		resource.WithTelemetrySDK(), resource.WithHost(), resource.WithFromEnv())
 	if err != nil {
-		return nil, nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+		return nil, nil, settings.Problems{"OTEL_RESOURCE_ATTRIBUTES": err}
 	}
 	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter), sdk.WithResource(service))
 
@@ -73,7 +75,7 @@ func wanted(env environment) (bool, error) {
 	case strings.EqualFold(env.otel("SDK_DISABLED"), "true"), exporter == "none":
 		return false, nil
 	case exporter != "" && exporter != "otlp":
-		return false, fmt.Errorf("OTEL_TRACES_EXPORTER is %q, and must be otlp or none", exporter)
+		return false, settings.Problems{"OTEL_TRACES_EXPORTER": fmt.Errorf("is %q, and must be otlp or none", exporter)}
 	default:
 		return exporter == "otlp" || env.otlp("ENDPOINT") != "", nil
 	}

@@ -21,6 +21,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 
+	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -63,6 +64,7 @@ func TestABadVariableIsNamedAndNotQuoted(t *testing.T) {
 		_, err := newCollector(env(word))
 		name, _, _ := strings.Cut(word[1:], "=")
 		require.ErrorContains(t, err, "OTEL_EXPORTER_OTLP_"+name)
+		require.ErrorAs(t, err, new(settings.Problems), "which gives exit status 2")
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
 }
