@@ -80,7 +80,7 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 	if err := publishOne(s, key, msg); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(s.Routes, func(route app.RouteSettings) bool { return route.Match.Match(key) }) {
+	if !routed(s, key) {
 		fmt.Fprintf(cmd.ErrOrStderr(),
 			"warning: no route in these settings matches; unless another does, the event waits in %s\n",
 			s.Broker.Names(webhook.Unrouted).Queue())
@@ -90,6 +90,13 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "sent %s with id %s\n", safe(key), safe(msg.UUID))
 	return err
+}
+
+// routed leaves out the routes that are bound to another exchange than ours.
+func routed(s app.Settings, key string) bool {
+	return slices.ContainsFunc(s.Routes, func(route app.RouteSettings) bool {
+		return cmp.Or(route.Exchange, s.Broker.Namespace) == s.Broker.Namespace && route.Match.Match(key)
+	})
 }
 
 func (o *sendOptions) metadata() (message.Metadata, error) {

@@ -16,6 +16,7 @@ import (
 
 	"example.com/webhooks/internal/app"
 	"example.com/webhooks/internal/rabbit"
+	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/status"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
@@ -65,7 +66,7 @@ func (o *statusOptions) run(cmd *cobra.Command, _ []string) error {
 	for wait.For(ctx, o.interval) == nil {
 		// People watch during an outage, so one that starts now must not end the command.
 		if err := o.show(ctx, out, conn, s); err != nil && ctx.Err() == nil {
-			fmt.Fprintln(cmd.ErrOrStderr(), "webhooks:", safe(s.Scrubber()(err.Error())))
+			fmt.Fprintln(cmd.ErrOrStderr(), "webhooks:", safe(settings.Scrub(err.Error())))
 		}
 	}
 	return nil

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -101,11 +100,14 @@ func topologyApplyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if len(*patterns) > 0 && *name == "" {
+			return usagef("--unbind needs --route")
+		}
+		if len(*patterns) == 0 && *exchange != "" {
+			return usagef("--exchange needs --unbind, with the patterns to remove from it")
+		}
 		var unbind []rabbit.Binding
 		for _, pattern := range *patterns {
-			if *name == "" {
-				return usagef("--unbind needs --route")
-			}
 			route := routes[0]
 			b := rabbit.Binding{
 				Exchange: cmp.Or(*exchange, route.Exchange, s.Broker.Namespace), Key: strings.TrimSpace(pattern),
@@ -145,7 +147,7 @@ func topologyExportCommand() *cobra.Command {
 		}
 		if target, err := url.Parse(options.TriageURL); options.TriageURL != "" &&
 			(err != nil || target.Scheme != "amqp" && target.Scheme != "amqps" || target.Host == "") {
-			return usageError{errors.New("--triage must look like amqps://user:password@host:5671/vhost")}
+			return usagef("--triage must look like amqps://user:password@host:5671/vhost")
 		}
 		encoder := json.NewEncoder(cmd.OutOrStdout())
 		encoder.SetEscapeHTML(false)

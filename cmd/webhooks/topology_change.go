@@ -34,24 +34,24 @@ func topologyMigrateCommand() *cobra.Command {
 		"finish without such a gap; the events of that instant may then be out of order")
 	_ = cmd.MarkFlagRequired("route")
 
-	return withManager(cmd, func(s app.Settings, m *topology.Manager) (err error) {
-		routes := []webhook.Route{{Name: webhook.Unrouted}}
+	return withManager(cmd, func(s app.Settings, m *topology.Manager) error {
+		route := webhook.Route{Name: webhook.Unrouted}
 		if *name != webhook.Unrouted {
-			routes, err = routeOrAll(s, *name)
+			named, err := s.Route(*name)
+			if err != nil {
+				return usageError{err}
+			}
+			route = app.Policies(named)[0]
 		}
 		switch {
-		case err != nil:
-			return err
-		case *name == "":
-			return usagef("--route needs a name")
 		case options.Patience <= 0:
 			return usagef("--patience must be above zero")
 		case *from != "":
-			return m.Absorb(cmd.Context(), routes[0], *from, *parked)
+			return m.Absorb(cmd.Context(), route, *from, *parked)
 		case *parked || cmd.Flags().Changed("from"):
 			return usagef("--from needs the name of a queue")
 		}
-		return m.Migrate(cmd.Context(), routes[0], options)
+		return m.Migrate(cmd.Context(), route, options)
 	})
 }
 

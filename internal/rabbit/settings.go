@@ -92,15 +92,19 @@ func (s Settings) TLSConfig(serverName string) (*tls.Config, error) {
 	return config, errors.Join(rootsErr, certificatesErr)
 }
 
-func (s Settings) roots() (pool *x509.CertPool, err error) {
-	if s.CAFile != "" {
-		var pem []byte
-		pem, err = os.ReadFile(s.CAFile)
-		if pool = x509.NewCertPool(); err == nil && !pool.AppendCertsFromPEM(pem) {
-			err = fmt.Errorf("%s holds no PEM certificate", s.CAFile)
-		}
+func (s Settings) roots() (*x509.CertPool, error) {
+	if s.CAFile == "" {
+		return nil, nil // the system's
 	}
-	return pool, err
+	pem, err := os.ReadFile(s.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", s.CAFile)
+	}
+	return pool, nil
 }
 
 func (s Settings) certificates() ([]tls.Certificate, error) {

@@ -20,7 +20,8 @@ type Route struct {
 	// Parked is nil while someone reads the DLQ, which then looks empty however much it holds. For unrouted events it
 	// is nil while either of their queues is read, and Waiting may be too low then.
 	Parked *int `json:"parked"`
-	// Consumers counts those of the work queue: one for each replica that runs the route.
+	// Consumers counts those of the work queue: one for each replica that runs the route, but for an ordered
+	// route only the active one.
 	Consumers int `json:"consumers"`
 	// Missing names the queues that the settings call for and the broker lacks. They count as empty.
 	Missing []string `json:"missing,omitempty"`
@@ -60,7 +61,8 @@ func readRoute(ctx context.Context, conn *rabbit.Connection, names rabbit.Names,
 		if err != nil {
 			return route, err
 		}
-		if route.Waiting += state.Ready; queue == names.Queue() {
+		route.Waiting += state.Ready
+		if queue == names.Queue() {
 			route.Consumers = state.Consumers
 		}
 	}

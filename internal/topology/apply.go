@@ -15,15 +15,10 @@ func (m *Manager) Apply(ctx context.Context, routes []webhook.Route, unbind []ra
 	if err != nil {
 		return err
 	}
-	for _, route := range append(slices.Clip(routes), webhook.Route{Name: webhook.Unrouted}) {
-		if err := m.requireDeclarable(ctx, route); err != nil {
-			return err
-		}
-	}
-	t := rabbit.NewTopology(m.Broker.Namespace, routes...)
-	if err := m.complete(ctx, t); err != nil {
+	if err := m.declareRoutes(ctx, routes...); err != nil {
 		return err
 	}
+	t := m.wanted(routes...)
 	m.report(Declared, "namespace "+m.Broker.Namespace, "%d exchanges, %d queues and %d bindings are in place",
 		len(t.Exchanges), len(t.Queues), len(t.Bindings))
 
@@ -38,13 +33,18 @@ func (m *Manager) Apply(ctx context.Context, routes []webhook.Route, unbind []ra
 	return m.unbind(ctx, unbind)
 }
 
-// requireDeclarable makes the checks that a worker makes before it declares a route.
-func (m *Manager) requireDeclarable(ctx context.Context, route webhook.Route) error {
-	names := m.Broker.Names(route.Name)
-	if err := m.Conn.CheckMigration(ctx, names); err != nil {
-		return err
+// declareRoutes first makes the checks that a worker makes before it declares them.
+func (m *Manager) declareRoutes(ctx context.Context, routes ...webhook.Route) error {
+	for _, route := range withUnrouted(routes) {
+		names := m.Broker.Names(route.Name)
+		if err := m.Conn.CheckMigration(ctx, names); err != nil {
+			return err
+		}
+		if err := m.Conn.CheckLanes(ctx, names, route.Policy); err != nil {
+			return err
+		}
 	}
-	return m.Conn.CheckLanes(ctx, names, route.Policy)
+	return m.complete(ctx, m.wanted(routes...))
 }
 
 // complete declares the topology, but leaves alone what is right already, perhaps through a policy.

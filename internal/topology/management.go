@@ -107,7 +107,8 @@ func fetch[T any](ctx context.Context, m *Manager, kind, query string) (items []
 	defer resp.Body.Close()
 	switch resp.StatusCode {
 	case http.StatusOK:
-		return items, json.NewDecoder(resp.Body).Decode(&items)
+		err = json.NewDecoder(resp.Body).Decode(&items)
+		return items, err
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return nil, fmt.Errorf("%s: check the password, and that the user has the tag management", resp.Status)
 	}

@@ -14,7 +14,8 @@ import (
 func (m *Manager) Plan(ctx context.Context, routes []webhook.Route) (differences int, err error) {
 	counting := *m
 	counting.Report = func(f Finding) {
-		if m.Report(f); f.Kind != Unchecked {
+		m.Report(f)
+		if f.Kind != Unchecked {
 			differences++
 		}
 	}
@@ -25,7 +26,7 @@ func (m *Manager) Plan(ctx context.Context, routes []webhook.Route) (differences
 }
 
 func (m *Manager) plan(ctx context.Context, routes []webhook.Route) error {
-	t := rabbit.NewTopology(m.Broker.Namespace, routes...)
+	t := m.wanted(routes...)
 	found, err := m.list(ctx)
 	if err != nil {
 		return err
@@ -42,7 +43,7 @@ func (m *Manager) plan(ctx context.Context, routes []webhook.Route) error {
 			return err
 		}
 	}
-	for _, route := range append(slices.Clip(routes), webhook.Route{Name: webhook.Unrouted}) {
+	for _, route := range withUnrouted(routes) {
 		if err := m.planRoute(ctx, route); err != nil {
 			return err
 		}
@@ -158,22 +159,9 @@ func (m *Manager) extraBindings(found *inventory, route webhook.Route) (stale, o
 	return stale, others
 }
 
-// wanted returns the topology of one route, which may be the unrouted events.
-func (m *Manager) wanted(route webhook.Route) rabbit.Topology {
-	if route.Name == webhook.Unrouted {
-		return rabbit.NewTopology(m.Broker.Namespace)
-	}
-	return rabbit.NewTopology(m.Broker.Namespace, route)
-}
-
-func (m *Manager) defines(route string) bool {
-	return route == webhook.Unrouted ||
-		slices.ContainsFunc(m.Defined, func(r webhook.Route) bool { return r.Name == route })
-}
-
 // leftovers returns the queues that are named like ours, and that no route in the settings has.
 func (m *Manager) leftovers(found *inventory) []string {
-	wanted := rabbit.NewTopology(m.Broker.Namespace, m.Defined...).Queues
+	wanted := m.wanted(m.Defined...).Queues
 	return slices.DeleteFunc(slices.Sorted(slices.Values(found.queues)), func(queue string) bool {
 		return m.routeOf(queue) == "" || slices.ContainsFunc(wanted, func(q rabbit.Queue) bool { return q.Name == queue })
 	})

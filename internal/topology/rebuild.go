@@ -91,6 +91,18 @@ func (r *rebuild) run(ctx context.Context) error {
 	}
 }
 
+type step = func(context.Context) error
+
+// steps runs each in turn, up to the first that fails.
+func steps(ctx context.Context, list ...step) error {
+	for _, step := range list {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // unless skips the steps when an earlier run has set the mark.
 func (r *rebuild) unless(suffix string, list ...step) step {
 	return func(ctx context.Context) error {
@@ -149,9 +161,10 @@ func (r *rebuild) replace(ctx context.Context) error {
 	total := 0
 	for _, lane := range r.oldLanes { // only workers feed a lane, so one pass empties it
 		moved, err := r.Conn.Move(ctx, r.toHeld(lane))
-		if total += moved; err != nil {
+		if err != nil {
 			return err
 		}
+		total += moved
 		if err := r.Conn.DeleteEmptyQueue(ctx, lane); err != nil {
 			return err
 		}

@@ -30,22 +30,27 @@ func (m *Manager) Retire(ctx context.Context, route webhook.Route) error {
 		return err
 	}
 	// With neither a DLX nor a DLQ, a queue of this name is not of our making.
-	if ours, err := m.Conn.HasExchange(ctx, names.DLX()); err != nil {
+	hasDLX, err := m.Conn.HasExchange(ctx, names.DLX())
+	if err != nil {
 		return err
-	} else if !ours && !slices.Contains(queues, names.DLQ()) {
+	}
+	if !hasDLX && !slices.Contains(queues, names.DLQ()) {
 		return fmt.Errorf("the broker has no route %s in the namespace %s", route.Name, names.Namespace)
 	}
-	err = steps(ctx,
-		func(ctx context.Context) error { return m.requireIdle(ctx, queues...) },
-		func(ctx context.Context) error { return m.unbind(ctx, inputs) },
-		// An event on its way from a tier to the work queue is in neither, so look twice.
-		settle, func(ctx context.Context) error { return m.requireEmpty(ctx, queues) },
-		settle, func(ctx context.Context) error { return m.requireEmpty(ctx, queues) },
-	)
-	if errors.Is(err, errNotEmpty) && m.Settings.ManagementURL == "" && len(inputs) == 0 {
-		return fmt.Errorf("%w\nIt was not unbound: name its patterns with --match, or set WEBHOOKS_MANAGEMENT_URL", err)
-	} else if err != nil {
+	if err := m.requireIdle(ctx, queues...); err != nil {
 		return err
+	}
+	if err := m.unbind(ctx, inputs); err != nil {
+		return err
+	}
+	for range 2 { // An event on its way from a tier to the work queue is in neither.
+		err := m.requireEmpty(ctx, queues)
+		if errors.Is(err, errNotEmpty) && m.Settings.ManagementURL == "" && len(inputs) == 0 {
+			return fmt.Errorf("%w\nIt was not unbound: name its patterns with --match, or set WEBHOOKS_MANAGEMENT_URL", err)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return m.remove(ctx, names, queues)
 }
@@ -58,8 +63,7 @@ func (m *Manager) remains(ctx context.Context, route webhook.Route) ([]string, [
 		return nil, nil, err
 	}
 	if found == nil {
-		found = &inventory{bindings: t.Bindings, queues: names.Lanes(webhook.Policy{Lanes: webhook.MaxLanes})}
-		found.queues = append(found.queues, names.Replicas())
+		found = &inventory{bindings: t.Bindings, queues: append(possibleLanes(names), names.Replicas())}
 		for _, q := range t.Queues {
 			found.queues = append(found.queues, q.Name)
 		}
@@ -76,6 +80,9 @@ var errNotEmpty = errors.New("the route still has events, so none of its queues 
 	"route with `webhooks topology migrate --route NAME --from QUEUE`, and run this again")
 
 func (m *Manager) requireEmpty(ctx context.Context, queues []string) (result error) {
+	if err := settle(ctx); err != nil {
+		return err
+	}
 	for _, queue := range queues {
 		state, err := m.Conn.Inspect(ctx, queue)
 		if err != nil {

@@ -88,6 +88,21 @@ func (m *Manager) unbind(ctx context.Context, bindings []rabbit.Binding) error {
 	return nil
 }
 
+// wanted returns the topology of the routes. That of the unrouted events is always part of it.
+func (m *Manager) wanted(routes ...webhook.Route) rabbit.Topology {
+	routes = slices.DeleteFunc(slices.Clone(routes), func(r webhook.Route) bool { return r.Name == webhook.Unrouted })
+	return rabbit.NewTopology(m.Broker.Namespace, routes...)
+}
+
+func (m *Manager) defines(route string) bool {
+	return route == webhook.Unrouted ||
+		slices.ContainsFunc(m.Defined, func(r webhook.Route) bool { return r.Name == route })
+}
+
+func withUnrouted(routes []webhook.Route) []webhook.Route {
+	return append(slices.Clip(routes), webhook.Route{Name: webhook.Unrouted})
+}
+
 // only returns the topology's exchanges, the chosen queues, and the bindings of those.
 func only(t rabbit.Topology, chosen func(rabbit.Queue) bool) rabbit.Topology {
 	part := rabbit.Topology{Exchanges: t.Exchanges}
@@ -115,9 +130,9 @@ func (m *Manager) routeOf(queue string) string {
 	return ""
 }
 
-// lanes returns those that the route has on the broker. It tries every name, since one may have been deleted.
-func (m *Manager) lanes(ctx context.Context, names rabbit.Names) ([]string, error) {
-	return m.existing(ctx, names.Lanes(webhook.Policy{Lanes: webhook.MaxLanes}))
+// possibleLanes is every name that a lane of the route could have. AMQP cannot list them, and there may be gaps.
+func possibleLanes(names rabbit.Names) []string {
+	return names.Lanes(webhook.Policy{Lanes: webhook.MaxLanes})
 }
 
 func (m *Manager) existing(ctx context.Context, queues []string) (found []string, err error) {
@@ -163,18 +178,6 @@ func (m *Manager) lockReaders(ctx context.Context, names rabbit.Names) (unlock f
 		return nil, fmt.Errorf("another command is reading or moving the queues of %s: try again later", names.Route)
 	}
 	return unlock, err
-}
-
-type step = func(context.Context) error
-
-// steps runs each in turn, up to the first that fails.
-func steps(ctx context.Context, list ...step) error {
-	for _, step := range list {
-		if err := step(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func settle(ctx context.Context) error { return wait.For(ctx, settleTime) }
