@@ -46,10 +46,7 @@ func TestADeletedTierOrDLQLosesNoCopy(t *testing.T) {
 func TestAQueueWithOtherArgumentsStopsTheStart(t *testing.T) {
 	rig := billing(t, nil)
 	work := rig.Name("billing")
-	rig.Broker.Do(func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclare(work, true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
-		return err
-	})
+	theirQueue(rig, work, amqp.Table{"x-queue-type": "quorum"})
 	rig.Broker.Publish("", work, event("theirs"))
 
 	worker := rig.Launch(nil)
@@ -126,6 +123,12 @@ func encodedCredentialsConnect(t *testing.T, _ *harness.Rig, node *testenv.Rabbi
 	assert.Equal(t, "a", idOf(rig.Downstream.WaitCalls(1)[0]))
 }
 
+func raiseMemoryAlarm(t *testing.T, node *testenv.Rabbit) {
+	t.Helper()
+	eval(t, node, `rabbit_alarm:set_alarm({{resource_limit, memory, node()}, []})`)
+	t.Cleanup(func() { eval(t, node, `rabbit_alarm:clear_alarm({resource_limit, memory, node()})`) })
+}
+
 func alarmBlocksNeitherAcksNorExit(t *testing.T, rig *harness.Rig, node *testenv.Rabbit) {
 	const events = 50
 	rig.Env["SHUTDOWN_GRACE"], rig.Env["ROUTE_BILLING_CONCURRENCY"] = "500ms", "2"
@@ -137,8 +140,7 @@ func alarmBlocksNeitherAcksNorExit(t *testing.T, rig *harness.Rig, node *testenv
 	worker := rig.Start()
 	rig.Broker.PublishN(rig.Namespace, "invoice.paid", events, numbered)
 
-	eval(t, node, `rabbit_alarm:set_alarm({{resource_limit, memory, node()}, []})`)
-	defer eval(t, node, `rabbit_alarm:clear_alarm({resource_limit, memory, node()})`)
+	raiseMemoryAlarm(t, node)
 	close(alarmed)
 
 	rig.Downstream.WaitCalls(events) // many times the prefetch, so acks have flowed

@@ -73,9 +73,6 @@ func TestGoCodeInTheDocsCompiles(t *testing.T) {
 func codeIn(t *testing.T, page string) string {
 	t.Helper()
 	content, err := os.ReadFile(page)
-	if os.IsNotExist(err) {
-		return ""
-	}
 	require.NoError(t, err)
 
 	var code strings.Builder
@@ -95,8 +92,12 @@ func codeIn(t *testing.T, page string) string {
 		}
 		require.NoError(t, err)
 	}
-	if code.Len() > 0 && !strings.Contains(code.String(), "type Deps ") {
-		code.WriteString("\ntype Deps struct{ Log *slog.Logger }\n")
+	if code.Len() == 0 {
+		return ""
+	}
+	code.WriteString("\nfunc Routes(Deps) []webhook.Route { return nil }\n")
+	if !strings.Contains(code.String(), "type Deps ") {
+		code.WriteString("type Deps struct{ Log *slog.Logger }\n")
 	}
 	return code.String()
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -71,6 +73,13 @@ func history(t *testing.T, parked amqp.Delivery) (failures []webhook.Failure) {
 	text, _ := parked.Headers[webhook.HeaderHistory].(string)
 	require.NoError(t, json.Unmarshal([]byte(text), &failures))
 	return failures
+}
+
+func tempFile(t *testing.T, name, text string) (path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), name)
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
 }
 
 // hold keeps a call open until the gate is closed or the caller has gone.

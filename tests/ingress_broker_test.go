@@ -141,12 +141,7 @@ func stuckBrokerGives503(t *testing.T, rig *harness.Rig, node *testenv.Rabbit) {
 	refused("frozen")
 	require.NoError(t, syscall.Kill(node.PID(), syscall.SIGCONT))
 
-	_, err := node.Ctl("eval", `rabbit_alarm:set_alarm({{resource_limit, memory, node()}, []}).`)
-	require.NoError(t, err)
-	defer func() {
-		_, err := node.Ctl("eval", `rabbit_alarm:clear_alarm({resource_limit, memory, node()}).`)
-		assert.NoError(t, err)
-	}()
+	raiseMemoryAlarm(t, node)
 	refused("memory alarm")
 	worker.Stop()
 }
@@ -155,8 +150,7 @@ func acceptedHooksSurviveAKill(t *testing.T, rig *harness.Rig, node *testenv.Rab
 	rig.Env["HTTP_CONFIRM_TIMEOUT"] = ""
 	// The routes start last, so that what was accepted is nowhere but on the broker's disk.
 	rig.Start().Stop()
-	front := rig.Launch(harness.Env{"ROUTES": "none"})
-	front.WaitReady()
+	front := rig.StartWith(harness.Env{"ROUTES": "none"})
 	require.NoError(t, node.SaveQueues())
 	stream := streamHooks(t, front, 32)
 	stream.waitForMore(t, 1000)
@@ -177,9 +171,10 @@ func TestIngressMemoryIsBoundedUnderLargeUploads(t *testing.T) {
 	const uploads, size, budget = 60, 8 << 20, 16 << 20
 	rig := withSources(harness.New(t))
 	rig.Env["HTTP_MAX_BODY"], rig.Env["HTTP_BODY_MEMORY"] = fmt.Sprint(size), fmt.Sprint(budget)
-	worker := rig.Launch(harness.Env{"ROUTES": "none"})
-	worker.WaitReady()
-	before := peakHeap(t, worker)
+	worker := rig.StartWith(harness.Env{"ROUTES": "none"})
+	peakHeap := func() int { return int(worker.Metric("go_memstats_heap_sys_bytes ")) }
+	before := peakHeap()
+	require.NotZero(t, before)
 
 	// These are unsigned, but each has to be held whole before that is known.
 	body := strings.Repeat("x", size)
@@ -196,17 +191,7 @@ func TestIngressMemoryIsBoundedUnderLargeUploads(t *testing.T) {
 	hook{body: `{}`}.mustPost(t, worker)
 	senders.Wait()
 
-	grown := peakHeap(t, worker) - before
+	grown := peakHeap() - before
 	t.Logf("%d MiB were sent, and the heap grew by %d MiB", uploads*size>>20, grown>>20)
 	assert.Less(t, grown, 8*budget, "garbage multiplies the budget, but not by the number of uploads")
-}
-
-// peakHeap returns the most that the process's heap has needed.
-func peakHeap(t *testing.T, worker *harness.Worker) int {
-	_, metrics := worker.Admin("/metrics")
-	_, value, _ := strings.Cut(metrics, "\ngo_memstats_heap_sys_bytes ")
-	var size float64
-	_, err := fmt.Sscan(value, &size)
-	require.NoError(t, err)
-	return int(size)
 }

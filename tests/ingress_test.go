@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -94,10 +93,8 @@ func TestIngressCarriesGitHubPayloadsByteForByteBetweenProcesses(t *testing.T) {
 		}
 	}
 	rig := withSources(harness.New(t))
-	routes := rig.Launch(harness.Env{"SOURCES": "none"})
-	routes.WaitReady()
-	front := rig.Launch(harness.Env{"ROUTES": "none"})
-	front.WaitReady()
+	routes := rig.StartWith(harness.Env{"SOURCES": "none"})
+	front := rig.StartWith(harness.Env{"ROUTES": "none"})
 
 	for _, h := range hooks {
 		h.mustPost(t, front)
@@ -203,28 +200,4 @@ func TestIngressKeepsWhatDoesNotParseOrMatch(t *testing.T) {
 	}
 	assert.Equal(t, "github.star", rig.Broker.Take(rig.Name(webhook.Unrouted), 1)[0].RoutingKey)
 	assert.Empty(t, rig.Downstream.Calls())
-}
-
-func TestSendSignsAsTheProviderWould(t *testing.T) {
-	t.Parallel()
-	rig := withSources(harness.New(t))
-	worker := rig.Start()
-	rig.Env["HTTP_ADDR"] = worker.Env["HTTP_ADDR"]
-	body := []byte(`{"type":"thing","object_kind":"thing","EventType":"thing"}`)
-	file := filepath.Join(t.TempDir(), "thing.json")
-	require.NoError(t, os.WriteFile(file, body, 0o600))
-
-	for i, p := range provider.All() {
-		result := rig.Run("send", "--source", p.Name, file)
-		require.Zero(t, result.Status, result.Stderr)
-		call := rig.Downstream.WaitCalls(i + 1)[i]
-		assert.Equal(t, p.Name+".thing", call.Header.Get("webhook-event"))
-		assert.True(t, bytes.Equal(body, call.Body))
-	}
-
-	assert.Equal(t, 2, rig.Run("send", "--source", "nobody", file).Status)
-	rig.Env["SOURCE_GITHUB_SECRETS"] = "another"
-	refused := rig.RunWithInput(`{}`, "send", "--source", "github", "--to", worker.IngressURL)
-	assert.Equal(t, 1, refused.Status)
-	assert.Contains(t, refused.Stderr, "401 Unauthorized")
 }

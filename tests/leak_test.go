@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -44,12 +43,10 @@ func markedRig(t *testing.T) (*harness.Rig, *testenv.Valkey) {
 	t.Helper()
 	rig, valkey := harness.New(t), testenv.NewValkey(t, "--requirepass", mark+"store")
 	broker, management := mustParse(t, rig.Broker.URL), mustParse(t, testenv.ManagementURL(t))
-	user, api := rig.Namespace, management.String()+"/api/"
-	administer(t, http.MethodPut, api+"users/"+user, `{"password":"`+mark+`broker","tags":"administrator"}`)
-	t.Cleanup(func() { administer(t, http.MethodDelete, api+"users/"+user, "") })
-	vhost, err := amqp.ParseURI(rig.Broker.URL)
-	require.NoError(t, err)
-	administer(t, http.MethodPut, api+"permissions/"+url.PathEscape(vhost.Vhost)+"/"+user,
+	user := rig.Namespace
+	callManagement(t, http.MethodPut, "users/"+user, `{"password":"`+mark+`broker","tags":"administrator"}`)
+	t.Cleanup(func() { callManagement(t, http.MethodDelete, "users/"+user, "") })
+	callManagement(t, http.MethodPut, "permissions/"+escapedVHost(t, rig)+"/"+user,
 		`{"configure":".*","write":".*","read":".*"}`)
 	broker.User = url.UserPassword(user, mark+"broker")
 	management.User = broker.User
@@ -77,15 +74,9 @@ func mustParse(t *testing.T, text string) *url.URL {
 	return parsed
 }
 
-func administer(t *testing.T, method, target, body string) {
+func postMarked(t *testing.T, target, body string, header http.Header) (status int) {
 	t.Helper()
-	status := markedRequest(t, method, target, body, http.Header{"Content-Type": {"application/json"}})
-	require.Less(t, status, 300)
-}
-
-func markedRequest(t *testing.T, method, target, body string, header http.Header) (status int) {
-	t.Helper()
-	req, err := http.NewRequest(method, target, strings.NewReader(body))
+	req, err := http.NewRequest(http.MethodPost, target, strings.NewReader(body))
 	require.NoError(t, err)
 	req.Header, req.Close = header, true
 	resp, err := http.DefaultClient.Do(req)
@@ -129,12 +120,12 @@ func TestNoSecretOrBodyIsShown(t *testing.T) {
 	// GitLab's token is the secret itself, and so would show if a request's headers were passed on.
 	for token, want := range map[string]int{"source": http.StatusOK, "wrong": http.StatusUnauthorized} {
 		header := http.Header{"X-Gitlab-Token": {mark + token}, "X-Gitlab-Event": {"Push Hook"}, "Cookie": {mark + "cookie"}}
-		status := markedRequest(t, http.MethodPost, worker.IngressURL+"/hooks/gitlab?t="+mark, markedBody, header)
+		status := postMarked(t, worker.IngressURL+"/hooks/gitlab?t="+mark, markedBody, header)
 		assert.Equal(t, want, status)
 	}
 	for _, token := range []string{"console-token", "wrong"} {
 		form := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
-		markedRequest(t, http.MethodPost, worker.AdminURL+"/console/signin", "token="+mark+token, form)
+		postMarked(t, worker.AdminURL+"/console/signin", "token="+mark+token, form)
 	}
 	notGzip := harness.Event("not-gzip", markedBody)
 	notGzip.ContentEncoding = "gzip"
@@ -166,8 +157,7 @@ func TestNoSecretOrBodyIsShown(t *testing.T) {
 	for _, args := range markedCommands(export) {
 		assert.Zero(t, runUnmarked(t, rig, nil, args...), args)
 	}
-	maps.DeleteFunc(rig.Env, func(name, _ string) bool { return strings.HasPrefix(name, "ROUTE_DEAD_") })
-	rig.Env["ROUTES"] = "billing"
+	dropRoute(rig, "dead", "billing")
 	runUnmarked(t, rig, nil, "topology", "retire", "dead", "--match", "#", "--retry", "100ms") // It holds an event.
 
 	require.NoError(t, os.WriteFile(export, []byte(`{"body": `+mark+"body}\n"), 0o600))

@@ -5,11 +5,11 @@ import (
 	"flag"
 	"testing"
 
-	"example.com/webhooks/tests/harness"
+	"example.com/webhooks/internal/testenv"
 )
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more of them run at once than there are cores. The command line still overrides it.
 	_ = flag.Set("test.parallel", "8")
-	harness.Main(m)
+	testenv.Main(m)
 }

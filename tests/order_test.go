@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -50,7 +49,8 @@ func (s *sequence) see(e keyed, succeeds bool) {
 	if e.N < s.latest[e.Key] {
 		s.inversions = append(s.inversions, fmt.Sprintf("%s: %d after %d", e.Key, e.N, s.latest[e.Key]))
 	}
-	if s.latest[e.Key] = max(s.latest[e.Key], e.N); succeeds {
+	s.latest[e.Key] = max(s.latest[e.Key], e.N)
+	if succeeds {
 		s.done[e] = true
 	}
 }
@@ -111,11 +111,7 @@ func TestAKeyWaitsBehindItsRetryAndOthersFlow(t *testing.T) {
 	t.Parallel()
 	rig := harness.New(t)
 	rig.Route("r", harness.Env{"ORDER_BY": "body:key", "RETRY": "1h"})
-	rig.Downstream.Handle(func(w http.ResponseWriter, c harness.Call) {
-		if keyedOf(c).Key == "stuck" {
-			w.WriteHeader(http.StatusInternalServerError)
-		}
-	})
+	rig.Downstream.Handle(func(w http.ResponseWriter, c harness.Call) { failWhen(w, keyedOf(c).Key == "stuck") })
 	worker := rig.Start()
 	stuck := func(from, n int) {
 		rig.Broker.PublishN(rig.Namespace, "e", n, func(i int) amqp.Publishing { return keyedEvent("stuck", from+i) })
@@ -123,20 +119,11 @@ func TestAKeyWaitsBehindItsRetryAndOthersFlow(t *testing.T) {
 	stuck(0, 1501)
 	rig.Publish("e", keyedEvent("free", 0), harness.Event("keyless", `{}`))
 	rig.Downstream.WaitCalls(3)
-	waitMetric(t, worker, `webhooks_order_held_events{route="r"} 1500`)
-	waitMetric(t, worker, `webhooks_order_hold_full{route="r"} 0`)
+	scrapeShows(t, worker, scraped{"order_held_events{route=r}": 1500, "order_hold_full{route=r}": 0})
 
 	stuck(1501, 1000)
-	waitMetric(t, worker, `webhooks_order_hold_full{route="r"} 1`)
+	scrapeShows(t, worker, scraped{"order_hold_full{route=r}": 1})
 	assert.Len(t, rig.Downstream.Calls(), 3)
-}
-
-func waitMetric(t *testing.T, worker *harness.Worker, line string) {
-	t.Helper()
-	harness.Eventually(t, "the metric "+line, func() bool {
-		_, metrics := worker.Admin("/metrics")
-		return strings.Contains(metrics, "\n"+line+"\n")
-	})
 }
 
 func TestARestartKeepsAnOrderedEventsBudgetAndDueTime(t *testing.T) {
@@ -146,11 +133,7 @@ func TestARestartKeepsAnOrderedEventsBudgetAndDueTime(t *testing.T) {
 			t.Parallel()
 			rig := harness.New(t)
 			rig.Route("r", harness.Env{"ORDER_BY": "body:key", "RETRY": "10ms,3s"})
-			rig.Downstream.Handle(func(w http.ResponseWriter, c harness.Call) {
-				if keyedOf(c).N == 0 {
-					w.WriteHeader(http.StatusInternalServerError)
-				}
-			})
+			rig.Downstream.Handle(func(w http.ResponseWriter, c harness.Call) { failWhen(w, keyedOf(c).N == 0) })
 			worker := rig.Start()
 			rig.Publish("e", harness.Event(id, `{"key":"a","n":0}`), keyedEvent("a", 1))
 			worker.WaitLog("retry", `"attempt":2`)

@@ -36,7 +36,7 @@ func TestALongOutageParksAlmostNothing(t *testing.T) {
 	backlog(rig, events)
 
 	worker := rig.Start()
-	waitMetric(t, worker, `webhooks_route_paused{route="r"} 1`)
+	scrapeShows(t, worker, scraped{"route_paused{route=r}": 1})
 	time.Sleep(3 * time.Second) // 75 times the schedule
 	assert.Less(t, len(rig.Downstream.Calls()), 100)
 	up.Store(true)
@@ -44,7 +44,7 @@ func TestALongOutageParksAlmostNothing(t *testing.T) {
 	parked := rig.Broker.Depth(rig.Name("r.dlq"))
 	assert.Less(t, parked, events/100)
 	delivered.wait(t, events-parked)
-	waitMetric(t, worker, `webhooks_route_paused{route="r"} 0`)
+	scrapeShows(t, worker, scraped{"route_paused{route=r}": 0})
 }
 
 func TestEventsOwnFailuresNeverPauseTheRoute(t *testing.T) {

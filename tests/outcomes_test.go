@@ -37,7 +37,8 @@ func TestTheStatusDecidesTheOutcome(t *testing.T) {
 	} {
 		for status := range strings.FieldsSeq(row.statuses) {
 			rig.Publish("invoice.paid", event(status))
-			if wantCalls[status] = row.calls; row.reason != "" {
+			wantCalls[status] = row.calls
+			if row.reason != "" {
 				wantParked[status] = row.reason
 			}
 		}

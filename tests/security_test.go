@@ -12,7 +12,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -57,9 +56,7 @@ func (ca *privateCA) issue(t *testing.T, name string) (certFile, keyFile string)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	require.NoError(t, err)
 	save := func(kind string, der []byte) string {
-		file := filepath.Join(t.TempDir(), "file.pem")
-		require.NoError(t, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
-		return file
+		return tempFile(t, "file.pem", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
 	}
 	return save("CERTIFICATE", certDER), save("PRIVATE KEY", keyDER)
 }
@@ -171,7 +168,7 @@ func usersHaveTheLeastPrivilege(t *testing.T, node *testenv.Rabbit) {
 	// A worker that may only verify needs no right to configure, but for its locks.
 	eval(t, node, `rabbit_auth_backend_internal:set_permissions(<<"webhooks-worker">>, <<"/">>, <<"lock$">>,
 		<<"^webhooks">>, <<"^webhooks">>, <<"test">>)`)
-	rig.Launch(harness.Env{"DECLARE": "false", "STORE_URL": testenv.RedisURL(t)}).WaitReady()
+	rig.StartWith(harness.Env{"DECLARE": "false", "STORE_URL": testenv.RedisURL(t)})
 }
 
 func deadLettersAreShovelledForTriage(t *testing.T, central *testenv.Rabbit) {

@@ -5,6 +5,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"example.com/webhooks/internal/ingress/provider"
+	"example.com/webhooks/tests/harness"
 )
 
 func TestSendPublishesAnEventThatARouteDelivers(t *testing.T) {
@@ -24,4 +27,50 @@ func TestSendPublishesAnEventThatARouteDelivers(t *testing.T) {
 	assert.Equal(t, body, string(call.Body))
 	assert.Equal(t, "github.push", call.Header.Get("webhook-event"))
 	assert.Equal(t, "push", call.Header.Get("X-GitHub-Event"))
+}
+
+func TestSendPublishesTheBodyUnchanged(t *testing.T) {
+	t.Parallel()
+	rig := harness.New(t)
+	rig.Route("a", harness.Env{"MATCH": "shop.#"})
+	rig.Route("elsewhere", harness.Env{"EXCHANGE": "amq.topic", "MATCH": rig.Namespace + ".#"})
+	rig.Start().Stop()
+
+	const body = "\uFEFF<order/>\r\n"
+	result := rig.RunWithInput(body, "send", "shop.order", "--id", "7",
+		"-H", "X-At: 12:30", "-H", "Content-Type: text/xml")
+	require.Equal(t, harness.Result{Stdout: "sent shop.order with id 7\n"}, result)
+	event := rig.Broker.Take(rig.Name("a"), 1)[0]
+	assert.Equal(t, body, string(event.Body))
+	assert.Equal(t, "7", event.MessageId)
+	assert.Equal(t, "text/xml", event.ContentType)
+	assert.Equal(t, "12:30", event.Headers["X-At"])
+
+	for _, key := range []string{"no.route.has.this", rig.Name("matches.on.another.exchange")} {
+		assert.Contains(t, rig.Run("send", key).Stderr, rig.Name("unrouted"))
+	}
+	rig.Broker.WaitDepth(rig.Name("unrouted"), 2)
+}
+
+func TestSendSignsAsTheProviderWould(t *testing.T) {
+	t.Parallel()
+	rig := withSources(harness.New(t))
+	worker := rig.Start()
+	rig.Env["HTTP_ADDR"] = worker.Env["HTTP_ADDR"]
+	const body = `{"type":"thing","object_kind":"thing","EventType":"thing"}`
+	file := tempFile(t, "thing.json", body)
+
+	for i, p := range provider.All() {
+		result := rig.Run("send", "--source", p.Name, file)
+		require.Zero(t, result.Status, result.Stderr)
+		call := rig.Downstream.WaitCalls(i + 1)[i]
+		assert.Equal(t, p.Name+".thing", call.Header.Get("webhook-event"))
+		assert.Equal(t, body, string(call.Body))
+	}
+
+	assert.Equal(t, 2, rig.Run("send", "--source", "nobody", file).Status)
+	rig.Env["SOURCE_GITHUB_SECRETS"] = "another"
+	refused := rig.RunWithInput(`{}`, "send", "--source", "github", "--to", worker.IngressURL)
+	assert.Equal(t, 1, refused.Status)
+	assert.Contains(t, refused.Stderr, "401 Unauthorized")
 }

@@ -2,8 +2,6 @@ package tests
 
 import (
 	"encoding/base64"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -34,17 +32,13 @@ func TestBadSettingsAreAllNamedAndNoSecretIsShown(t *testing.T) {
 
 func TestSettingsFilesAreReadAsTheyWereMeant(t *testing.T) {
 	rig := billing(t, harness.Env{"URL": "", "MATCH": ""})
-	write := func(name, text string) string {
-		file := filepath.Join(t.TempDir(), name)
-		require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
-		return file
-	}
-	urlFile := write("url", strings.Replace(rig.Downstream.URL, "//", "//app:secret@", 1)+"/billing\r\n")
-	envFile := write("env", "\uFEFF"+strings.Join([]string{
+	urlFile := tempFile(t, "url", strings.Replace(rig.Downstream.URL, "//", "//app:secret@", 1)+"/billing\r\n")
+	envFile := tempFile(t, "env", "\uFEFF"+strings.Join([]string{
 		`WEBHOOKS_ROUTE_BILLING_MATCH='invoice.#'`,
 		``,
 		`# A comment.`,
-		`WEBHOOKS_ROUTE_BILLING_HEADERS="X-Token: a$1B#c"`,
+		`WEBHOOKS_ROUTE_BILLING_HEADERS="X-Token: Bearer a$1B#c:d`,
+		`X-List:x, y"`,
 		`WEBHOOKS_ROUTE_BILLING_URL_FILE=` + urlFile,
 		``,
 	}, "\r\n"))
@@ -54,28 +48,23 @@ func TestSettingsFilesAreReadAsTheyWereMeant(t *testing.T) {
 
 	call := rig.Downstream.WaitCalls(1)[0]
 	assert.Equal(t, "/billing", call.Path)
-	assert.Equal(t, "a$1B#c", call.Header.Get("X-Token"))
+	assert.Equal(t, "Bearer a$1B#c:d", call.Header.Get("X-Token"))
+	assert.Equal(t, "x, y", call.Header.Get("X-List"))
 	assert.Equal(t, "Basic "+base64.StdEncoding.EncodeToString([]byte("app:secret")), call.Header.Get("Authorization"))
 }
 
-func TestExtraHeadersArriveWhole(t *testing.T) {
-	rig := billing(t, harness.Env{"HEADERS": "Authorization: Bearer a:b\nX-List:x, y"})
-	rig.Start()
-
-	rig.Publish("invoice.paid", event("a"))
-
-	header := rig.Downstream.WaitCalls(1)[0].Header
-	assert.Equal(t, "Bearer a:b", header.Get("Authorization"))
-	assert.Equal(t, "x, y", header.Get("X-List"))
-}
-
-func TestKubernetesServiceVariablesAreHarmless(t *testing.T) {
+func TestConfigReadsEnvFilesAndShowsNoSecret(t *testing.T) {
 	t.Parallel()
-	rig := withBilling(harness.NewOn(t, "amqp://"+harness.FreeAddr(t)), nil)
-	rig.RawEnv = []string{"WEBHOOKS_PORT=tcp://127.0.0.1:80", "WEBHOOKS_PORT_80_TCP_PROTO=tcp", "WEBHOOKS_SERVICE_PORT=80"}
+	rig := harness.New(t)
+	first := tempFile(t, "first.env", "WEBHOOKS_ROUTE_A_RETRY=1s\nWEBHOOKS_ROUTE_A_MATCH=file.#")
+	second := tempFile(t, "second.env", "WEBHOOKS_ROUTE_A_RETRY=2s")
+	rig.Route("a", harness.Env{"URL": "https://a.test/hunter2?key=hunter2", "HEADERS": "X-Key: hunter2"})
 
-	result := rig.Run("config")
-
-	assert.Zero(t, result.Status)
-	assert.Empty(t, result.Stderr)
+	result := rig.Run("config", "--json", "--env-file", first, "--env-file", second)
+	require.Zero(t, result.Status, result.Stderr)
+	assert.Contains(t, result.Stdout, `{"name":"WEBHOOKS_ROUTE_A_RETRY","value":"2s","from":"environment"}`)
+	assert.Contains(t, result.Stdout, `{"name":"WEBHOOKS_ROUTE_A_MATCH","value":"#","from":"environment"}`)
+	assert.Contains(t, result.Stdout, `{"name":"WEBHOOKS_ROUTE_A_TIMEOUT","value":"30s","from":"default"}`)
+	assert.Contains(t, result.Stdout, `"https://a.test/***"`)
+	assert.NotContains(t, result.Stdout+rig.Run("config").Stdout, "hunter2")
 }

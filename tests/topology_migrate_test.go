@@ -2,13 +2,8 @@ package tests
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
-	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -94,8 +89,7 @@ func requireNoScaffolding(t *testing.T, rig *harness.Rig) {
 func fillLanes(t *testing.T, rig *harness.Rig, n int) {
 	t.Helper()
 	rig.Downstream.Handle(func(_ http.ResponseWriter, c harness.Call) { hold(c, nil) })
-	worker := rig.Launch(harness.Env{"SHUTDOWN_GRACE": "0s"})
-	worker.WaitReady()
+	worker := rig.StartWith(harness.Env{"SHUTDOWN_GRACE": "0s"})
 	rig.Broker.PublishN(rig.Namespace, "invoice.paid", n, sequenced)
 	rig.Downstream.WaitCalls(migratedKeys)
 	early := rig.Spawn(harness.Env{"ROUTE_BILLING_LANES": "7"}, "", "topology", "migrate", "--route", "billing")
@@ -150,17 +144,13 @@ func TestMigrateKeepsBudgetsAndReasons(t *testing.T) {
 		rig.Broker.DeleteQueue(rig.Name(short))
 		theirQueue(rig, rig.Name(short), amqp.Table{"x-queue-type": "classic"})
 	}
-	with := func(id string, headers amqp.Table) amqp.Publishing {
-		msg := event(id)
-		msg.Headers = headers
-		return msg
-	}
 	// One comes back from a tier with two attempts spent, and one still waits in a tier with as many.
 	bindQueue(rig, rig.Name("billing.dlx"), "work", rig.Name("billing"))
-	rig.Broker.Publish("", rig.Name("billing.retry.100ms"), with("back", amqp.Table{webhook.HeaderSpent: "2"}))
-	rig.Broker.Publish("", rig.Name("billing.retry.4s"), with("waiting", amqp.Table{webhook.HeaderSpent: "2"}))
+	spent := amqp.Table{webhook.HeaderSpent: "2"}
+	rig.Broker.Publish("", rig.Name("billing.retry.100ms"), withHeaders("back", spent))
+	rig.Broker.Publish("", rig.Name("billing.retry.4s"), withHeaders("waiting", spent))
 	rig.Broker.Publish("", rig.Name("billing.dlq"),
-		with("parked", amqp.Table{webhook.HeaderReason: "poison", "theirs": int64(7)}))
+		withHeaders("parked", amqp.Table{webhook.HeaderReason: "poison", "theirs": int64(7)}))
 	rig.Broker.WaitDepth(rig.Name("billing"), 1)
 
 	topology(t, rig, "migrate", "--route", "billing")
@@ -303,81 +293,4 @@ func TestMigrateSurvivesAKillAfterEveryStep(t *testing.T) {
 	assert.Greater(t, kills, 20)
 	requireStreamInOrder(t, rig, halt())
 	requireNoScaffolding(t, rig)
-}
-
-// amqpMethod is the payload of a method frame: its class, its method and its arguments.
-type amqpMethod []byte
-
-const (
-	exchangeDeclare = 40<<16 | 10
-	exchangeDelete  = 40<<16 | 20
-	exchangeBind    = 40<<16 | 30
-	queueDeclare    = 50<<16 | 10
-	queueBind       = 50<<16 | 20
-	queueDelete     = 50<<16 | 40
-	queueUnbind     = 50<<16 | 50
-	basicAck        = 60<<16 | 80
-	basicConsume    = 60<<16 | 20
-	basicCancel     = 60<<16 | 30
-)
-
-func (m amqpMethod) is(kinds ...uint32) bool {
-	return slices.Contains(kinds, binary.BigEndian.Uint32(m))
-}
-
-// changes reports whether the method alters the broker, or has just taken events from it.
-func (m amqpMethod) changes() bool {
-	flags := 6 // after a reserved field, a name and, for an exchange, its type
-	switch {
-	case m.is(exchangeDeclare):
-		flags += 1 + int(m[flags])
-		fallthrough
-	case m.is(queueDeclare):
-		flags += 1 + int(m[flags])
-		const passive = 1
-		return m[flags]&passive == 0 && !bytes.Contains(m, []byte(".lock"))
-	}
-	return m.is(exchangeDelete, exchangeBind, queueBind, queueDelete, queueUnbind, basicAck, basicCancel)
-}
-
-// tapAMQP returns settings that lead through a proxy, which shows see each method that a client sends. The method goes
-// on to the broker when see calls forward, or else when it returns.
-func tapAMQP(t *testing.T, rig *harness.Rig, see func(method amqpMethod, forward func())) harness.Env {
-	t.Helper()
-	target, err := url.Parse(rig.Broker.URL)
-	require.NoError(t, err)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-
-	relay := func(client net.Conn) {
-		defer client.Close()
-		broker, err := net.Dial("tcp", target.Host)
-		if err != nil {
-			return
-		}
-		defer broker.Close()
-		go func() { _, _ = io.Copy(client, broker) }()
-		_, err = io.CopyN(broker, client, int64(len("AMQP0091")))
-		for header := make([]byte, 7); err == nil; {
-			if _, err = io.ReadFull(client, header); err != nil {
-				return
-			}
-			rest := make([]byte, binary.BigEndian.Uint32(header[3:])+1)
-			_, err = io.ReadFull(client, rest)
-			forward := sync.OnceFunc(func() { _, _ = broker.Write(slices.Concat(header, rest)) })
-			if err == nil && header[0] == 1 {
-				see(rest[:len(rest)-1], forward)
-			}
-			forward()
-		}
-	}
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go relay(client)
-		}
-	}()
-	through := *target
-	through.Host = listener.Addr().String()
-	return harness.Env{"AMQP_URL": through.String()}
 }

@@ -1,11 +1,8 @@
 package tests
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"testing"
 
@@ -58,36 +55,6 @@ func dropRoute(rig *harness.Rig, name, left string) {
 		}
 	}
 	rig.Env["ROUTES"] = left
-}
-
-func callManagement(t *testing.T, method, path, body string) []byte {
-	t.Helper()
-	req, err := http.NewRequest(method, testenv.ManagementURL(t)+"/api/"+path, strings.NewReader(body))
-	require.NoError(t, err)
-	req.Header.Set("Content-Type", "application/json")
-	resp, err := http.DefaultClient.Do(req)
-	require.NoError(t, err)
-	defer resp.Body.Close()
-	answer, err := io.ReadAll(resp.Body)
-	require.NoError(t, err)
-	require.Less(t, resp.StatusCode, http.StatusMultipleChoices, "%s", answer)
-	return answer
-}
-
-// importDefinitions loads an export into the shared broker, and removes its policies and shovels when the test ends.
-func importDefinitions(t *testing.T, definitions string) {
-	t.Helper()
-	type named struct{ VHost, Name string }
-	var loaded struct{ Policies, Parameters []named }
-	require.NoError(t, json.Unmarshal([]byte(definitions), &loaded))
-	callManagement(t, http.MethodPost, "definitions", definitions)
-	t.Cleanup(func() {
-		for path, items := range map[string][]named{"policies": loaded.Policies, "parameters/shovel": loaded.Parameters} {
-			for _, item := range items {
-				callManagement(t, http.MethodDelete, path+"/"+url.PathEscape(item.VHost)+"/"+item.Name, "")
-			}
-		}
-	})
 }
 
 func TestPlanFindsDifferencesAndChangesNothing(t *testing.T) {

@@ -39,7 +39,8 @@ func TestATraceFollowsAnEventThroughItsRetries(t *testing.T) {
 		var data otlp.TracesData
 		require.NoError(t, proto.Unmarshal(export.Body, &data))
 		for _, span := range data.GetResourceSpans()[0].GetScopeSpans()[0].GetSpans() {
-			if spans[fmt.Sprintf("00-%x-%x-01", span.GetTraceId(), span.GetSpanId())] = span; span.GetName() == "send stripe" {
+			spans[fmt.Sprintf("00-%x-%x-01", span.GetTraceId(), span.GetSpanId())] = span
+			if span.GetName() == "send stripe" {
 				accepted = span
 			}
 		}

@@ -21,7 +21,7 @@ import (
 	"example.com/webhooks/tests/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 // repo returns the path of a file in the repository.
 func repo(t *testing.T, path string) string {

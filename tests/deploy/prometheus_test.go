@@ -54,8 +54,7 @@ func TestEveryQueryFindsDataFromARealWorker(t *testing.T) {
 	rig.Route("ordered", harness.Env{"MATCH": "ordered", "ORDER_BY": "body:id"})
 	rig.Route("billing", harness.Env{"MATCH": "stripe.#", "RETRY": "50ms"})
 	rig.Start().Stop() // which leaves the queues of a route that the next worker does not run
-	worker := rig.Launch(harness.Env{"ROUTES": "ordered,billing"})
-	worker.WaitReady()
+	worker := rig.StartWith(harness.Env{"ROUTES": "ordered,billing"})
 	p := startPrometheus(t, strings.TrimPrefix(worker.AdminURL, "http://"))
 	p.await("webhooks_store_up")
 

@@ -20,7 +20,9 @@ func TestArchiveRunsOutsideTheCheckout(t *testing.T) {
 
 	name := "webhooks_v1.2.3_" + runtime.GOOS + "_" + runtime.GOARCH
 	run(t, "tar", "-xzf", filepath.Join(dist, name+".tar.gz"), "-C", home)
-	for _, file := range []string{"LICENSE", "docs/runbook.md", "configs/production.env"} {
+	for _, file := range []string{
+		"LICENSE", "docs/runbook.md", "configs/production.env", "deployments/rabbitmq/permissions.json",
+	} {
 		assert.FileExists(t, filepath.Join(home, name, file))
 	}
 	binary := filepath.Join(home, name, "webhooks")

@@ -19,6 +19,14 @@ import (
 
 const embedded, redis = "embedded", "redis"
 
+// ackFirst makes the mutant. An ack ends the message's context, so it detaches that: the mutant then delivers
+// everything until it is killed.
+var ackFirst = harness.Edit{
+	File: "internal/middleware/ack.go",
+	Old:  "err := next(msg)",
+	New:  "msg.SetContext(context.WithoutCancel(msg.Context())); msg.Ack(); err := next(msg)",
+}
+
 type options struct {
 	seed     uint64
 	brokers  []string
@@ -41,7 +49,11 @@ func main() {
 	}
 	var table report
 	ran := harness.Script(func(t harness.T) {
-		o.binary = build(t, o.mutant)
+		var edits []harness.Edit
+		if o.mutant {
+			edits = append(edits, ackFirst)
+		}
+		o.binary = harness.Build(t, "./cmd/webhooks", edits...)
 		fmt.Printf("seed %d, %d events a second\n\n", o.seed, o.rate)
 		if o.soak > 0 {
 			soak(t, o, &table)
@@ -123,7 +135,8 @@ func drill(t harness.T, o options, version string, table *report) {
 					return nil
 				}
 				r, completed := one.run(on)
-				if table.add(r); !completed {
+				table.add(r)
+				if !completed {
 					return errors.New("the broker may be in any state now, so its remaining faults are left out")
 				}
 				return nil

@@ -24,7 +24,8 @@ const columns = "%-24s %-6s %-8s %8v %9v %6v %5v %8v %8v %8v  %s\n"
 func (r *report) add(row row) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.rows++; r.rows == 1 {
+	r.rows++
+	if r.rows == 1 {
 		fmt.Printf(columns, "FAULT", "BROKER", "STORE",
 			"ACCEPTED", "DELIVERED", "PARKED", "LOST", "REPEATED", "INVERTED", "RECOVERY", "RESULT")
 	}

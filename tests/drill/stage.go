@@ -3,13 +3,8 @@ package main
 import (
 	"context"
 	"encoding/base64"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,7 +12,6 @@ import (
 	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
-	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
 	"example.com/webhooks/internal/rabbit"
@@ -87,7 +81,8 @@ func (one take) run(on brokers) (r row, completed bool) {
 	})
 	r = row{fault: one.fault.name, broker: on.version, store: one.store, recovery: s.recovery}
 	r.tally = s.ledger.audit(s.fault.allows)
-	if r.problems = append(r.problems, s.problems...); !completed {
+	r.problems = append(r.problems, s.problems...)
+	if !completed {
 		r.problems = append(r.problems, "it was cut short by the error above, so its counts are not final")
 	}
 	return r, completed
@@ -162,85 +157,6 @@ func (s *stage) rush() {
 	s.pause(time.Second)
 	s.gate.Unlock()
 	s.pause(2 * workTime)
-}
-
-// awaitRecovery waits until every event sent so far is delivered or parked, and notes how long that took.
-func (s *stage) awaitRecovery() {
-	healed := time.Now()
-	s.settle()
-	s.recovery = max(s.recovery, time.Since(healed))
-}
-
-// drain stops the load, and waits until every event is delivered or parked.
-func (s *stage) drain() {
-	s.stopLoad()
-	s.settle()
-}
-
-func (s *stage) settle() {
-	for began := time.Now(); ; time.Sleep(200 * time.Millisecond) {
-		s.collect()
-		if s.ledger.pending(began) == 0 {
-			return
-		}
-		if time.Since(began) > s.patience {
-			s.objectf("events were still missing after %v", s.patience)
-			return
-		}
-	}
-}
-
-func (s *stage) objectf(format string, args ...any) {
-	if problem := fmt.Sprintf(format, args...); !slices.Contains(s.problems, problem) {
-		s.problems = append(s.problems, problem)
-	}
-}
-
-// collect moves what is parked into the ledger. A broker that is down is asked again later.
-func (s *stage) collect() {
-	_ = s.rig.Broker.Try(func(ch *amqp.Channel) error {
-		for _, queue := range []string{plain + ".dlq", ordered + ".dlq", unrouted} {
-			for {
-				d, found, err := ch.Get(s.rig.Name(queue), false)
-				if err != nil {
-					return err
-				}
-				if !found {
-					break
-				}
-				var e event
-				_ = json.Unmarshal(d.Body, &e)
-				reason, ok := d.Headers[webhook.HeaderReason].(string)
-				if !ok {
-					reason = queue
-				}
-				s.ledger.parked(e, reason)
-				s.scan("a parked event's headers", fmt.Sprint(d.Headers))
-				_ = d.Ack(false)
-			}
-		}
-		return nil
-	})
-}
-
-// retire ends a worker in the given way, and checks what it has shown.
-func (s *stage) retire(w *harness.Worker, end func()) {
-	end()
-	log := w.Output()
-	s.scan("a worker's log", log)
-	if s.logs != "" {
-		name := fmt.Sprintf("%s-%s-%s-%d.log", s.fault.name, s.version, s.store, w.PID())
-		require.NoError(s.t, os.MkdirAll(s.logs, 0o750))
-		require.NoError(s.t, os.WriteFile(filepath.Join(s.logs, name), []byte(log), 0o600))
-	}
-}
-
-func (s *stage) scan(where, text string) {
-	for _, mark := range []string{secretMark, signingKey, bodyMark} {
-		if strings.Contains(text, mark) {
-			s.objectf("found %s in %s", mark, where)
-		}
-	}
 }
 
 // topology is what the workers declare.

@@ -17,35 +17,64 @@ import (
 	"example.com/webhooks/internal/testenv"
 )
 
-const mainPackage = "./cmd/webhooks"
+const (
+	mainPackage = "./cmd/webhooks"
+
+	routesFile = "internal/handlers/routes.go"
+	wiringFile = "internal/app/wire_gen.go"
+)
+
+// Edit changes one of the repository's files, for the compiler's eyes only.
+type Edit struct{ File, Old, New string }
+
+// replaceFunc takes a function's name from it, and leaves its body, which may be all that uses an import.
+func replaceFunc(file, name, replacement string) Edit {
+	return Edit{File: file, Old: "\nfunc " + name + "(", New: "\n" + replacement + "\nfunc _("}
+}
+
+// The project's own routes, middleware and dependencies are left out of every build. A route of yours could take the
+// name of a test's, and a provider would ask for its database.
+var (
+	noRoutes     = replaceFunc(routesFile, "Routes", "func Routes(Deps) []webhook.Route { return nil }")
+	noMiddleware = replaceFunc(routesFile, "Middleware",
+		"func Middleware(Deps) []message.HandlerMiddleware { return nil }")
+	noProviders = replaceFunc(wiringFile, "openDeps",
+		`func openDeps(_, _ any, log *slog.Logger) (handlers.Deps, func(), error) {
+			return handlers.Deps{Log: log}, func() {}, nil
+		}`)
+)
 
 var builds sync.Map // each value is a func() (string, error)
 
 // Build compiles a main package, such as "./cmd/webhooks", once for this process and returns the binary's path.
 // The binary has the race detector if this program has.
-func Build(t T, pkg string) string {
+func Build(t T, pkg string, edits ...Edit) string {
 	t.Helper()
-	return buildOnce(t, pkg, nil)
+	return buildOnce(t, pkg, edited(t, append(edits, noRoutes, noMiddleware, noProviders)...))
 }
 
-// BuildWithRoutes compiles the real binary with the given file added to internal/handlers. The file's Routes function
-// takes the place of the project's own, which is renamed: its file may hold other things that are needed.
+// BuildWithRoutes compiles the worker with the given file, which has a function Routes, added to internal/handlers.
 func BuildWithRoutes(t T, file string) string {
 	t.Helper()
-	const list = "internal/handlers/routes.go"
-	root, err := testenv.Root()
-	require.NoError(t, err)
-	return buildOnce(t, mainPackage, map[string]string{
-		list: strings.Replace(source(t, filepath.Join(root, list)), "\nfunc Routes(", "\nfunc _(", 1),
-
-		"internal/handlers/overlay.go": source(t, file),
-	})
+	overlay := edited(t, replaceFunc(routesFile, "Routes", ""), noMiddleware, noProviders)
+	overlay["internal/handlers/overlay.go"] = source(t, file)
+	return buildOnce(t, mainPackage, overlay)
 }
 
-// BuildReplacing compiles the real binary with the given file in place of one of the repository's.
-func BuildReplacing(t T, original, file string) string {
+// edited returns the new text of each file that the edits name.
+func edited(t T, edits ...Edit) map[string]string {
 	t.Helper()
-	return buildOnce(t, mainPackage, map[string]string{original: source(t, file)})
+	root, err := testenv.Root()
+	require.NoError(t, err)
+	texts := map[string]string{}
+	for _, e := range edits {
+		if texts[e.File] == "" {
+			texts[e.File] = source(t, filepath.Join(root, e.File))
+		}
+		require.Equal(t, 1, strings.Count(texts[e.File], e.Old), "the harness needs %q once in %s", e.Old, e.File)
+		texts[e.File] = strings.Replace(texts[e.File], e.Old, e.New, 1)
+	}
+	return texts
 }
 
 func source(t T, file string) string {

@@ -17,10 +17,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"testing"
 	"time"
-
-	"example.com/webhooks/internal/testenv"
 )
 
 // Patience is how long any wait lasts. It is generous: a slow machine must not fail a test.
@@ -35,9 +32,6 @@ type T interface {
 	FailNow()
 	Failed() bool
 }
-
-// Main runs a package's tests, stops the servers they shared and exits. Call it from TestMain.
-func Main(m *testing.M) { testenv.Main(m) }
 
 // Eventually waits until done returns true. What completes the sentence "timed out waiting for".
 func Eventually(t T, what string, done func() bool) {

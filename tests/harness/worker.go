@@ -29,12 +29,18 @@ type Worker struct {
 // Start starts a worker, with further arguments such as --env-file, and waits until it is ready.
 func (r *Rig) Start(args ...string) *Worker {
 	r.t.Helper()
-	w := r.Launch(nil, args...)
+	return r.StartWith(nil, args...)
+}
+
+// StartWith is [Rig.Start] with settings laid over the rig's.
+func (r *Rig) StartWith(settings Env, args ...string) *Worker {
+	r.t.Helper()
+	w := r.Launch(settings, args...)
 	w.WaitReady()
 	return w
 }
 
-// Launch starts a worker, with settings laid over the rig's, and does not wait for it.
+// Launch is [Rig.StartWith] for a worker that may never be ready: it does not wait.
 func (r *Rig) Launch(settings Env, args ...string) *Worker {
 	r.t.Helper()
 	admin, ingress := FreeAddr(r.t), FreeAddr(r.t)
