@@ -16,8 +16,8 @@ for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64};
 	mkdir "$stage/$name"
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch \
 		go build -trimpath -ldflags "-s -w -X main.version=$version" -o "$stage/$name/webhooks" ./cmd/webhooks
-	find LICENSE ./*.md docs configs/production.env deployments/prometheus/alerts.yml deployments/grafana -type f \
-		! -name '.*' 2>/dev/null | tar -cf - -T - | tar -xf - -C "$stage/$name"
+	find LICENSE ./*.md docs configs/production.env deployments/prometheus/alerts.yml deployments/grafana \
+		deployments/rabbitmq -type f ! -name '.*' 2>/dev/null | tar -cf - -T - | tar -xf - -C "$stage/$name"
 	tar -czf "$dist/$name.tar.gz" -C "$stage" "$name"
 	echo "$dist/$name.tar.gz"
 done

@@ -27,4 +27,5 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: sh .ci/run
+      # As root, which buildah needs to give the image's files their real owner.
+      - run: sudo --preserve-env env "PATH=$PATH" sh .ci/run
