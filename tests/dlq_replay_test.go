@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -116,12 +117,13 @@ func TestDLQReplaySurvivesCtrlCAndKill(t *testing.T) {
 	worker := rig.Start()
 	parkNumbered(rig, events)
 
-	for _, signal := range []os.Signal{os.Interrupt, os.Kill} {
+	for signal, says := range map[os.Signal]string{os.Interrupt: "interrupted; nothing is lost", os.Kill: ""} {
 		before := len(rig.Downstream.Calls())
 		replay := rig.Spawn(nil, "", "dlq", "replay", "--route", "billing", "--yes", "--rate", "50/s")
 		rig.Downstream.WaitCalls(before + 10)
 		replay.Signal(signal)
 		assert.NotZero(t, replay.Wait())
+		assert.Contains(t, replay.Stderr(), says)
 	}
 	dlqReplay(t, rig, 0, "billing")
 
@@ -133,7 +135,7 @@ func TestDLQReplaySurvivesCtrlCAndKill(t *testing.T) {
 func TestDLQSlowReplayLetsOthersReadAndKeepsTheOrder(t *testing.T) {
 	rig := billing(t, harness.Env{"CONCURRENCY": "1"})
 	rig.Start()
-	ids := parkNumbered(rig, 100)
+	ids, began := parkNumbered(rig, 100), time.Now()
 	replay := rig.Spawn(nil, "", "dlq", "replay", "--route", "billing", "--yes", "--rate", "2/s")
 	rig.Downstream.WaitCalls(1)
 	rig.Broker.Publish("", rig.Name("billing.dlq"), deadLetter("late", webhook.Poison, 0))
@@ -145,6 +147,7 @@ func TestDLQSlowReplayLetsOthersReadAndKeepsTheOrder(t *testing.T) {
 	sent := 101 - len(listed)
 	for i, call := range rig.Downstream.WaitCalls(sent + 1) {
 		assert.Equal(t, ids[i], idOf(call), "the next pass goes on where the last one ended")
+		assert.GreaterOrEqual(t, call.At.Sub(began), time.Duration(i)*time.Second/2, "no faster than the rate")
 	}
 }
 
@@ -179,6 +182,11 @@ func TestDLQReplayOfOneEvent(t *testing.T) {
 	assert.Regexp(t, `(?s)Parked as rejected.*Replayed.*Attempt 1 failed: downstream answered 400.*Parked as poison`,
 		rig.Run("dlq", "show", dlqIDs(t, rig, "billing")[0]).Stdout)
 	assert.Equal(t, 1, rig.Run("dlq", "replay", handle).Status, "it is no longer there")
+
+	for _, queue := range []string{"billing.dlq", "unrouted.dlq"} {
+		rig.Broker.Publish("", rig.Name(queue), deadLetter("twin", webhook.Poison, 0))
+	}
+	assert.Contains(t, rig.Run("dlq", "replay", "twin").Stderr, "billing and unrouted: choose with --route")
 }
 
 func TestDLQReplayOfConflictsAndUnmatchedEvents(t *testing.T) {

@@ -100,6 +100,9 @@ func purgeKeepsTheRestInOrder(t *testing.T, rig *harness.Rig) {
 	require.Equal(t, 8000, rig.Broker.Depth(rig.Name("billing.dlq")), "no ack is lost")
 	kept := slices.DeleteFunc(ids, func(id string) bool { n, _ := strconv.Atoi(id); return n%3 == 0 })
 	assert.True(t, slices.Equal(kept, dlqIDs(t, rig, "billing")), "the rest are in their order")
+
+	dlqRun(t, rig, 0, "purge", "billing", "--limit", "7990", "--no-export", "--yes") // acked all at once
+	assert.Equal(t, kept[7990:], dlqIDs(t, rig, "billing"))
 }
 
 func exportAndImportLoseNothing(t *testing.T, rig *harness.Rig) {

@@ -2,23 +2,19 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/user"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"example.com/webhooks/internal/app"
 	"example.com/webhooks/internal/dlq"
 	"example.com/webhooks/internal/rabbit"
-	"example.com/webhooks/internal/webhook"
 )
 
 func dlqCommand() *cobra.Command {
@@ -73,61 +69,11 @@ func (r *dlqRun) flag(name, help string, set func(text string) error) {
 	})
 }
 
-func (r *dlqRun) addFilterFlags() {
-	f := &r.filter
-	r.flag("id", "only the event with this `id`; may be repeated", func(text string) error { return r.addIDs(text) })
-	r.flag("reason", "only these `reasons`, such as poison,exhausted", func(text string) error {
-		for name := range strings.SplitSeq(text, ",") {
-			reason, err := dlq.ParseReason(name)
-			if err != nil {
-				return err
-			}
-			f.Reasons = append(f.Reasons, reason)
-		}
+func setTo(target *string) func(string) error {
+	return func(text string) error {
+		*target = text
 		return nil
-	})
-	r.flag("type", "only types that match these `patterns`, such as invoice.paid or 'stripe.#'", func(text string) error {
-		var patterns webhook.Patterns
-		if err := patterns.UnmarshalText([]byte(text)); err != nil || len(patterns) == 0 {
-			return cmp.Or(err, errors.New("it has no pattern"))
-		}
-		f.Types = append(f.Types, patterns...)
-		return nil
-	})
-	r.flag("error", "only events whose last error or answer contains this `text`", func(text string) error {
-		f.Error = text
-		return nil
-	})
-	r.flag("where", "only with this `field`: body:json.path=VALUE or header:NAME=VALUE", func(text string) error {
-		condition, err := dlq.ParseCondition(text)
-		f.Where = append(f.Where, condition)
-		return err
-	})
-	r.flag("since", "only events parked since this `time`, such as 2h or 2026-03-01", func(text string) (err error) {
-		f.Since, err = dlq.ParseTime(text, time.Now())
-		return err
-	})
-	r.flag("until", "only events parked before this `time`, such as 30d", func(text string) (err error) {
-		f.Until, err = dlq.ParseTime(text, time.Now())
-		return err
-	})
-	r.flag("limit", "only the first `n`", func(text string) (err error) {
-		if f.Limit, err = strconv.Atoi(strings.TrimSpace(text)); err != nil || f.Limit < 1 {
-			return errors.New("it must be a number from 1")
-		}
-		return nil
-	})
-}
-
-func (r *dlqRun) addIDs(ids ...string) error {
-	for _, id := range ids {
-		if strings.TrimSpace(id) == "" {
-			return usagef("an id is empty")
-		}
-		r.filter.IDs = append(r.filter.IDs, id, strings.TrimSpace(id)) // as pasted, or as it really is
 	}
-	r.filter.IDs = slices.Compact(r.filter.IDs)
-	return nil
 }
 
 const everyRoute = "the route's `name`, or unrouted (default: every route in the settings, and unrouted)"
@@ -170,23 +116,22 @@ func (r *dlqRun) result(value any, format string, args ...any) error {
 	return err
 }
 
-// preview prints what a selection holds: for a dry run as the output, and otherwise to go with a question.
-func (r *dlqRun) preview(s *dlq.Selection, verb string, dryRun bool) error {
+// dryRun prints what a command would touch.
+func (r *dlqRun) dryRun(verb string, s *dlq.Selection) error {
+	r.notef("Would %s %s of %s. Nothing was changed.", verb, dlq.Events(s.Total), s.Route)
+	return printGroups(r.OutOrStdout(), s.Groups(), "", *r.asJSON)
+}
+
+// confirm shows what is selected and asks a question about it. It fails unless the answer is yes.
+func (r *dlqRun) confirm(s *dlq.Selection, format string, args ...any) error {
 	const most = 10
 	groups := s.Groups()
-	if dryRun {
-		r.notef("Would %s %s of %s. Nothing was changed.", verb, dlq.Events(s.Total), s.Route)
-		return printGroups(r.OutOrStdout(), groups, "", *r.asJSON)
+	if err := printGroups(r.ErrOrStderr(), groups[:min(len(groups), most)], "", false); err != nil {
+		return err
 	}
-	err := printGroups(r.ErrOrStderr(), groups[:min(len(groups), most)], "", false)
 	if len(groups) > most {
 		r.notef("...and %d smaller groups.", len(groups)-most)
 	}
-	return err
-}
-
-// confirm asks a question, and fails unless the answer is yes.
-func (r *dlqRun) confirm(format string, args ...any) error {
 	fmt.Fprint(r.ErrOrStderr(), safe(fmt.Sprintf(format, args...)), " [y/N] ")
 	answers := make(chan string, 1)
 	go func() { // a read from a terminal cannot be cancelled, so Ctrl-C leaves it behind

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -54,50 +52,51 @@ func (o *replayOptions) run(r *dlqRun, ids []string) error {
 	if err := r.addIDs(ids...); err != nil {
 		return err
 	}
-	if err := findRoute(r); err != nil {
-		return err
-	}
-	s, err := r.client.SelectForReplay(r.Context(), r.route, r.filter)
+	s, err := selectForReplay(r)
 	if err != nil {
 		return err
 	}
 	if s.Skipped > 0 {
 		r.notef("Leaving %s that the route's MATCH does not cover; --reason unmatched replays those.", dlq.Events(s.Skipped))
 	}
-	switch byID := len(r.filter.IDs) > 0; {
-	case s.Total == 0 && byID:
-		return r.errNoSuchID()
-	case o.dryRun:
-		return r.preview(s, "replay", true)
-	case s.Total > 0 && !o.yes && (!byID || s.Total > 1):
-		if err := errors.Join(r.preview(s, "replay", false),
-			r.confirm("Replay %s to %s?", dlq.Events(s.Total), s.Route)); err != nil {
+	if o.dryRun {
+		return r.dryRun("replay", s)
+	}
+	if oneByID := len(r.filter.IDs) > 0 && s.Total == 1; s.Total > 0 && !o.yes && !oneByID {
+		if err := r.confirm(s, "Replay %s to %s?", dlq.Events(s.Total), s.Route); err != nil {
 			return err
 		}
 	}
 	return o.replay(r, s)
 }
 
-// findRoute lets an id stand for its route, unless the event failed on several.
-func findRoute(r *dlqRun) error {
-	if r.route != "" {
-		return nil
-	}
+// selectForReplay lets an id stand for its route, unless the event failed on several.
+func selectForReplay(r *dlqRun) (found *dlq.Selection, err error) {
 	if len(r.filter.IDs) == 0 {
-		return usagef("name a route with --route, or events by their ids")
+		if r.route == "" {
+			return nil, usagef("name a route with --route, or events by their ids")
+		}
+		return r.client.SelectForReplay(r.Context(), r.route, r.filter)
 	}
-	var routes []string
-	if err := r.each(func(l *dlq.Letter) error {
-		routes = slices.Compact(append(routes, l.Route))
-		return nil
-	}); err != nil || len(routes) == 0 {
-		return cmp.Or(err, r.errNoSuchID())
+	routes, err := r.routes()
+	if err != nil {
+		return nil, err
 	}
-	if len(routes) > 1 {
-		return usagef("that matches events of %s: choose with --route", strings.Join(routes, " and "))
+	var holding []string
+	for _, route := range routes {
+		if s, err := r.client.SelectForReplay(r.Context(), route, r.filter); err != nil {
+			return nil, err
+		} else if s.Total > 0 {
+			found, holding = s, append(holding, route)
+		}
 	}
-	r.route = routes[0]
-	return nil
+	switch len(holding) {
+	case 0:
+		return nil, r.errNoSuchID()
+	case 1:
+		return found, nil
+	}
+	return nil, usagef("that matches events of %s: choose with --route", strings.Join(holding, " and "))
 }
 
 func (o *replayOptions) replay(r *dlqRun, s *dlq.Selection) error {

@@ -152,20 +152,17 @@ func (c *Console) showError(v visit, err error) {
 		status, p = http.StatusServiceUnavailable, page{Title: "Being read", Refresh: 1,
 			Data: "Someone else is reading or replaying these dead letters. This page will load when they are done."}
 	}
-	p.User, p.Route = v.user, v.route
-	c.render(v.w, status, "notice", p)
+	c.render(v, status, "notice", p)
 }
 
 func (c *Console) show(v visit, name string, p page) error {
-	p.User, p.Route = v.user, v.route
-	c.render(v.w, http.StatusOK, name, p)
+	c.render(v, http.StatusOK, name, p)
 	return nil
 }
 
-func (c *Console) render(w http.ResponseWriter, status int, name string, p page) {
-	if p.User != "" {
-		p.Namespace = c.client.Broker.Namespace
-	}
+func (c *Console) render(v visit, status int, name string, p page) {
+	w := v.w
+	p.User, p.Route, p.Namespace = v.user, v.route, c.client.Broker.Namespace
 	var out bytes.Buffer
 	if err := templates.ExecuteTemplate(&out, name+".html", p); err != nil {
 		c.client.Log.Error("cannot render a page of the console", "page", name, "error", err)

@@ -26,8 +26,9 @@ type counts struct {
 	Absent                    bool // the broker lacks its DLQ
 }
 
-func (c *Console) count(ctx context.Context) ([]counts, error) {
-	states, err := status.Read(ctx, c.client.Conn, c.client.Broker.Namespace, c.routes)
+// count returns a row for each route, and last one for the unrouted events.
+func (c *Console) count(ctx context.Context, routes []webhook.Route) ([]counts, error) {
+	states, err := status.Read(ctx, c.client.Conn, c.client.Broker.Namespace, routes)
 	rows := make([]counts, len(states))
 	for i, state := range states {
 		row := counts{Name: state.Name, Waiting: state.Waiting, Workers: state.Consumers, BeingRead: state.Parked == nil}
@@ -48,7 +49,7 @@ func (c *Console) count(ctx context.Context) ([]counts, error) {
 }
 
 func (c *Console) showRoutes(v visit) error {
-	rows, err := c.count(v.Context())
+	rows, err := c.count(v.Context(), c.routes)
 	if err != nil {
 		return err
 	}
@@ -117,12 +118,13 @@ func (c *Console) showRoute(v visit) error {
 	groups := stats.Groups()
 	p.Total, p.Groups, p.MoreGroups = stats.Total, groups[:min(len(groups), mostGroups)], max(len(groups)-mostGroups, 0)
 
-	rows, err := c.count(v.Context())
+	this := slices.DeleteFunc(slices.Clone(c.routes), func(r webhook.Route) bool { return r.Name != v.route })
+	rows, err := c.count(v.Context(), this)
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(rows, func(row counts) bool { return row.Name == v.route }); i >= 0 {
-		p.Counts = &rows[i]
+	if rows[0].Name == v.route {
+		p.Counts = &rows[0]
 	}
 	return c.show(v, "route", page{Title: v.route, Data: p})
 }

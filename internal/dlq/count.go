@@ -2,7 +2,6 @@ package dlq
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,9 +10,6 @@ import (
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
-
-// ErrBusy means that someone is reading the dead letters, which hides them from everyone else.
-var ErrBusy = errors.New("the dead letters are being read")
 
 // Count returns how many dead letters the route has, or [ErrBusy]. It is cheap, and takes no lock: a quorum queue
 // counts whoever holds one of its messages as a consumer, in the same answer as its depth.
@@ -58,41 +54,29 @@ func (c *Client) Poll(ctx context.Context, route string, last Backlog) (Backlog,
 		last.Count = count
 		return last, nil
 	}
-	oldest, err := c.Oldest(ctx, route)
+	oldest, err := c.oldest(ctx, route)
 	if err != nil {
 		return last, err
 	}
 	return Backlog{count, oldest, time.Now().Add(trustFor + time.Duration(count)*trustEach)}, nil
 }
 
-// Oldest returns when the route's oldest dead letter was parked, or [ErrBusy] at once. To ask often, use [Client.Poll].
-func (c *Client) Oldest(ctx context.Context, route string) (oldest time.Time, err error) {
-	unlock, err := c.Conn.TryLock(ctx, c.Broker.Names(route).ReadLock())
-	if errors.Is(err, rabbit.ErrLocked) {
-		err = ErrBusy
-	}
+// oldest returns when the route's oldest dead letter was parked, or [ErrBusy] at once.
+func (c *Client) oldest(ctx context.Context, route string) (oldest time.Time, err error) {
+	unlock, err := c.tryLock(ctx, route)
 	if err != nil {
 		return oldest, err
 	}
 	defer unlock()
 
+	visit := func(l *Letter) error {
+		if oldest = earlier(oldest, l.ParkedAt); !l.raw.Redelivered {
+			return errEnough // nobody has read this far, so the rest are in order
+		}
+		return nil
+	}
 	for _, queue := range c.queues(route) {
-		scan, err := c.Conn.Scan(ctx, queue)
-		if err != nil {
-			return oldest, err
-		}
-		for m, err := range scan.All(ctx) {
-			if err != nil {
-				return oldest, errors.Join(err, scan.Close())
-			}
-			if at := c.describe(route, queue, m).ParkedAt; !at.IsZero() && (oldest.IsZero() || at.Before(oldest)) {
-				oldest = at
-			}
-			if !m.Redelivered {
-				break // nobody has read this far, so the rest are in order
-			}
-		}
-		if err := scan.Close(); err != nil {
+		if err := c.scan(ctx, route, []string{queue}, func(r *reading) error { return r.each(ctx, visit) }); err != nil {
 			return oldest, err
 		}
 	}

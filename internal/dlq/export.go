@@ -78,8 +78,7 @@ func CreateExport(path, namespace string, redactor *Redactor) (*Exporter, error)
 	return e, nil
 }
 
-// Add writes one dead letter. It has the form that [Client.Each] takes.
-func (e *Exporter) Add(l *Letter) error {
+func (e *Exporter) add(l *Letter) error {
 	summary, m := l.Summary, l.raw
 	if e.redactor != nil {
 		summary, m = e.redactor.redact(l)
@@ -88,8 +87,8 @@ func (e *Exporter) Add(l *Letter) error {
 	return e.lines.Encode(record{summary, new(rabbit.Store(m)), e.redactor != nil})
 }
 
-// Finish seals the export. When it returns nil, a file would survive a power cut.
-func (e *Exporter) Finish() (Seal, error) {
+// finish seals the export. When it returns nil, a file would survive a power cut.
+func (e *Exporter) finish() (Seal, error) {
 	seal := Seal{e.count, hex.EncodeToString(e.sum.Sum(nil))}
 	if err := errors.Join(e.lines.Encode(seal), e.out.Flush()); err != nil || e.file == nil {
 		return seal, err
@@ -98,25 +97,22 @@ func (e *Exporter) Finish() (Seal, error) {
 	if err != nil {
 		return seal, err
 	}
-	if err = errors.Join(e.file.Sync(), e.file.Close(), folder.Sync(), folder.Close()); err == nil {
-		e.file = nil
+	return seal, errors.Join(e.file.Sync(), e.file.Close(), folder.Sync(), folder.Close())
+}
+
+// finishUnless seals the export unless filling it has failed, and deletes a file that is not whole.
+func (e *Exporter) finishUnless(err error) (seal Seal, _ error) {
+	if err == nil {
+		seal, err = e.finish()
+	}
+	if err != nil && e.file != nil {
+		_ = e.file.Close()
+		_ = os.Remove(e.file.Name())
 	}
 	return seal, err
 }
 
-// Discard deletes the file, unless it was finished.
-func (e *Exporter) Discard() {
-	if e.file != nil {
-		_ = e.file.Close()
-		_ = os.Remove(e.file.Name())
-	}
-}
-
 // Export writes the routes' dead letters that match, and leaves them where they are.
 func (c *Client) Export(ctx context.Context, routes []string, filter Filter, to *Exporter) (Seal, error) {
-	defer to.Discard()
-	if err := c.Each(ctx, routes, filter, to.Add); err != nil {
-		return Seal{}, err
-	}
-	return to.Finish()
+	return to.finishUnless(c.Each(ctx, routes, filter, to.add))
 }

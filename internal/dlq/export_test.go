@@ -58,9 +58,9 @@ func exportOf(t testing.TB, redactor *Redactor, messages ...*rabbit.Message) str
 	var out strings.Builder
 	export := NewExporter(&out, "webhooks", time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), redactor)
 	for _, m := range messages {
-		require.NoError(t, export.Add(letterOf(m)))
+		require.NoError(t, export.add(letterOf(m)))
 	}
-	_, err := export.Finish()
+	_, err := export.finish()
 	require.NoError(t, err)
 	return out.String()
 }
@@ -117,11 +117,11 @@ func TestRedactionLeavesNoTrace(t *testing.T) {
 	redactor, err := NewRedactor(strings.Fields(`body:customer.email body:items.*.card body:a\.b header:x-user body:typo`))
 	require.NoError(t, err)
 	m := &rabbit.Message{
-		MessageId: "secret-1",
+		MessageId: "secret-1", UserId: "secret-4", ReplyTo: "secret-3",
 		Body: []byte(`{"customer":{"email":"secret-1"},` +
 			`"items":[{"card":{"n":"secret-2"},"n":12345678901234567890}],"a.b":"secret-3"}`),
 		Headers: amqp.Table{
-			"X-User": "secret-4", "Idempotency-Key": "secret-1",
+			"X-User": "secret-4", "Idempotency-Key": "secret-1", "X-Card": "secret-2",
 			webhook.HeaderHistory: `[{"error":"secret-1?","answer":"secret-2!"}]`,
 		},
 	}

@@ -11,7 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -45,59 +48,69 @@ type Imported struct {
 // Import parks the events of an export again. It checks the whole file first, and skips events that are still parked,
 // so one that was interrupted can simply be run again.
 func (c *Client) Import(ctx context.Context, file io.ReadSeeker, o ImportOptions) (result Imported, err error) {
-	parked := map[string]map[uint64]int{} // fingerprints by route
-	err = readExport(file, !o.NoVerify, func(s Summary, _ *rabbit.Message) error {
-		parked[cmp.Or(o.Route, s.Route)] = nil
-		return ctx.Err()
-	})
+	parked, err := c.checkImport(ctx, file, o)
 	if err != nil {
 		return result, err
 	}
-	for route := range parked {
-		parked[route] = map[uint64]int{}
-		if err := c.Each(ctx, []string{route}, Filter{}, func(l *Letter) error {
-			parked[route][l.fingerprint()]++
-			return nil
-		}); err != nil {
-			return result, err
-		}
-	}
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return result, err
-	}
+	outbox := c.newOutbox()
+	defer outbox.publisher.Close()
 
-	publisher := c.publisher()
-	defer publisher.Close()
-	var pending outbox
-	flush := func() error {
-		confirmed, err := pending.send(ctx, publisher)
-		result.Imported += confirmed
-		return cmp.Or(err, ctx.Err())
+	// One batch is sent while the next is read.
+	sending, ctx := errgroup.WithContext(ctx)
+	sending.SetLimit(1)
+	flush := func() {
+		batch := outbox.take()
+		sending.Go(func() error {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			confirmed, err := outbox.send(ctx, batch)
+			result.Imported += confirmed
+			return err
+		})
 	}
 	err = readExport(file, !o.NoVerify, func(s Summary, m *rabbit.Message) error {
 		route := cmp.Or(o.Route, s.Route)
-		out, key := c.restore(route, s, m)
-		switch {
+		switch out, key := c.restore(route, s, m); {
 		case parked[route][key] > 0:
 			parked[route][key]--
 			result.Skipped++
 		case o.DryRun:
 			result.Imported++
 		default:
-			rabbit.Fit(&out.Message, publisher.FrameMax())
-			if pending.add(out); pending.full() {
-				return flush()
+			if outbox.add(out); outbox.full() {
+				flush()
 			}
 		}
-		return nil
+		return ctx.Err()
 	})
 	if err == nil {
-		err = flush()
+		flush()
 	}
-	if !o.DryRun {
+	if err = cmp.Or(sending.Wait(), err); !o.DryRun {
 		c.Audit("import", o.By, cmp.Or(o.Route, "as exported"), "imported", result.Imported, "outcome", outcome(err))
 	}
 	return result, err
+}
+
+// checkImport reads the file through and rewinds it. For each of its routes, it counts the fingerprints parked there.
+func (c *Client) checkImport(ctx context.Context, file io.ReadSeeker, o ImportOptions) (map[string]tally, error) {
+	parked := map[string]tally{}
+	err := readExport(file, !o.NoVerify, func(s Summary, _ *rabbit.Message) error {
+		parked[cmp.Or(o.Route, s.Route)] = tally{}
+		return ctx.Err()
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = c.Each(ctx, slices.Sorted(maps.Keys(parked)), Filter{}, func(l *Letter) error {
+		parked[l.Route][l.fingerprint()]++
+		return nil
+	})
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	return parked, err
 }
 
 // restore returns how to park the message on a route, and the fingerprint that it will have there.
@@ -199,12 +212,4 @@ func readLine(text []byte, visit func(Summary, *rabbit.Message) error) (*Seal, e
 		return nil, err
 	}
 	return nil, visit(line.Summary, m)
-}
-
-// CheckRoute reports whether dead letters can be kept under this name.
-func CheckRoute(name string) error {
-	if name == webhook.Unrouted {
-		return nil
-	}
-	return webhook.CheckName(name)
 }

@@ -110,6 +110,9 @@ func (l *Letter) fingerprint() uint64 {
 	return xxh3.HashSeed(l.raw.Body, xxh3.HashString(stay))
 }
 
+// tally counts letters by fingerprint, which twins share.
+type tally map[uint64]int
+
 func (l *Letter) open() *message.Message {
 	if l.opened == nil {
 		m := *l.raw

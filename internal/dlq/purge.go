@@ -25,40 +25,39 @@ func (c *Client) Purge(ctx context.Context, s *Selection, path, by string) (resu
 		c.Audit("purge refused", by, s.Route, "filter", s.filter.String(), "outcome", outcome(ErrLegalHold))
 		return result, ErrLegalHold
 	}
-	if s.Total == 0 {
-		return result, nil
-	}
-	var export *Exporter
-	if path != "" {
-		if export, err = CreateExport(path, c.Broker.Namespace, nil); err != nil {
-			return result, err
-		}
-		defer export.Discard()
-	}
-
-	c.Audit("purge started", by, s.Route, "filter", s.filter.String(), "selected", s.Total, "export", path)
 	err = c.read(ctx, s.Route, func(r *reading) error {
-		var tickets []rabbit.Ticket
-		err := s.each(ctx, r, func(l *Letter) error {
-			if tickets = append(tickets, rabbit.TicketFor(l.raw)); export == nil {
-				return nil
-			}
-			return export.Add(l)
-		})
-		if err == nil && export != nil {
-			var seal Seal
-			if seal, err = export.Finish(); err == nil {
-				result.Export, result.SHA256 = path, seal.SHA256
-			}
+		tickets, seal, err := c.save(ctx, r, s, path)
+		if err != nil || len(tickets) == 0 {
+			return err
 		}
-		for i := 0; i < len(tickets) && err == nil; i++ {
-			if err = tickets[i].Remove(); err == nil {
-				result.Removed++
-			}
-		}
+		result.Export, result.SHA256 = path, seal.SHA256
+		c.Audit("purge started", by, s.Route, "filter", s.filter.String(), "selected", len(tickets), "export", path)
+		result.Removed, err = rabbit.Remove(tickets)
 		return err
 	})
 	c.Audit("purge ended", by, s.Route, "removed", result.Removed, "export", result.Export, "sha256", result.SHA256,
-		"outcome", outcome(err))
+		"filter", s.filter.String(), "outcome", outcome(err))
 	return result, err
+}
+
+// save returns the tickets of the selected events, and exports them if there is a path. It makes no file for none.
+func (c *Client) save(ctx context.Context, r *reading, s *Selection, path string) ([]rabbit.Ticket, Seal, error) {
+	var tickets []rabbit.Ticket
+	var export *Exporter
+	err := s.each(ctx, r, func(l *Letter) (err error) {
+		if tickets = append(tickets, rabbit.TicketFor(l.raw)); path == "" {
+			return nil
+		}
+		if export == nil {
+			if export, err = CreateExport(path, c.Broker.Namespace, nil); err != nil {
+				return err
+			}
+		}
+		return export.add(l)
+	})
+	if export == nil {
+		return tickets, Seal{}, err
+	}
+	seal, err := export.finishUnless(err)
+	return tickets, seal, err
 }

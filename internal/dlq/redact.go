@@ -83,7 +83,7 @@ func (r *Redactor) redact(l *Letter) (Summary, *rabbit.Message) {
 			m.Headers[name] = masked
 		}
 	}
-	for _, text := range []*string{&summary.ID, &m.MessageId, &m.CorrelationId} {
+	for _, text := range []*string{&summary.ID, &m.MessageId, &m.CorrelationId, &m.UserId, &m.ReplyTo} {
 		if hidden[*text] {
 			*text = masked
 		}
@@ -102,7 +102,8 @@ func (r *Redactor) redactBody(body webhook.Body, paths []webhook.Field, hidden m
 		// A dot after a backslash is part of a key, as it is for --where.
 		path := strings.Split(strings.ReplaceAll(strings.TrimPrefix(string(field), "body:"), `\.`, "\x00"), ".")
 		document = mask(document, path, func(value any) {
-			r.used[field], hidden[fmt.Sprint(value)] = true, true
+			r.used[field] = true
+			noteValues(value, hidden)
 		})
 	}
 	text, _ := json.Marshal(document) // it was JSON a moment ago
@@ -132,4 +133,20 @@ func mask(value any, path []string, found func(any)) any {
 		}
 	}
 	return value
+}
+
+// noteValues adds to a set the text of everything in a decoded JSON value, however deep.
+func noteValues(value any, set map[string]bool) {
+	switch v := value.(type) {
+	case map[string]any:
+		for _, element := range v {
+			noteValues(element, set)
+		}
+	case []any:
+		for _, element := range v {
+			noteValues(element, set)
+		}
+	default:
+		set[fmt.Sprint(v)] = true
+	}
 }

@@ -1,14 +1,17 @@
 package dlq
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/time/rate"
 
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/wait"
@@ -68,8 +71,8 @@ func (c *Client) Replay(ctx context.Context, s *Selection, o ReplayOptions) (_ P
 		}
 		defer r.watch.receipts.Close()
 	}
-	r.publisher = c.publisher()
-	defer r.publisher.Close()
+	r.outbox, r.limiter = c.newOutbox(), newLimiter(o.Rate)
+	defer r.outbox.publisher.Close()
 
 	c.Audit("replay started", o.By, s.Route, "filter", s.filter.String(), "selected", s.Total, "new_id", o.NewID)
 	err = r.run(ctx)
@@ -79,25 +82,22 @@ func (c *Client) Replay(ctx context.Context, s *Selection, o ReplayOptions) (_ P
 	return p, err
 }
 
-func (c *Client) publisher() *rabbit.Publisher {
-	conn := rabbit.NewConnection(c.Broker, "dlq publisher", c.Log)
-	publisher := rabbit.NewPublisher(conn, rabbit.PublisherConfig(c.Broker.Namespace, nil), c.Log)
-	publisher.Start()
-	return publisher
-}
-
 type replay struct {
 	client    *Client
 	selection *Selection
 	options   ReplayOptions
 	names     rabbit.Names
-	publisher *rabbit.Publisher
+	limiter   *rate.Limiter
 	watch     *watch // nil with NoWatch
 
 	progress Progress
-	due      time.Time // of the next event, under a rate
-	outbox   outbox
+	outbox   *outbox
 	tickets  []rabbit.Ticket // of what is in the outbox
+}
+
+// newLimiter allows a burst of 50 ms, which makes up for the wait for a confirm.
+func newLimiter(limit webhook.Rate) *rate.Limiter {
+	return rate.NewLimiter(cmp.Or(rate.Limit(limit), rate.Inf), 1+int(min(limit.PerSecond()/20, maxInFlight)))
 }
 
 // errPassOver ends a pass that has held the dead letters for long enough.
@@ -128,14 +128,14 @@ func (r *replay) run(ctx context.Context) (err error) {
 func (r *replay) pass(ctx context.Context, letters *reading) error {
 	// A pass reads the whole queue, so it lasts long enough for that to be a small part of it.
 	const shortest, longest, perLetter = 5 * time.Second, 10 * time.Minute, time.Millisecond
-	length := min(max(time.Duration(letters.len())*perLetter, shortest), longest)
-	var over time.Time
+	length := min(max(time.Duration(letters.size)*perLetter, shortest), longest)
+	pass, end := context.WithCancelCause(ctx) // at a deadline, the limiter would give up early
+	defer end(nil)
+	begin := sync.OnceFunc(func() { time.AfterFunc(length, func() { end(errPassOver) }) })
 
 	err := r.selection.each(ctx, letters, func(l *Letter) error {
-		if over.IsZero() {
-			over = time.Now().Add(length)
-		}
-		if err := r.awaitTurn(ctx, over); err != nil {
+		begin()
+		if err := r.awaitTurn(pass); err != nil {
 			return err
 		}
 		r.add(l)
@@ -148,21 +148,20 @@ func (r *replay) pass(ctx context.Context, letters *reading) error {
 }
 
 // awaitTurn returns once the rate and the workers' answers allow one more event.
-func (r *replay) awaitTurn(ctx context.Context, over time.Time) error {
-	now := time.Now()
-	if !r.outbox.full() && now.Before(over) && !now.Before(r.due) && (r.watch == nil || r.watch.hasRoom()) {
+func (r *replay) awaitTurn(pass context.Context) error {
+	if pass.Err() == nil && !r.outbox.full() && r.watch.hasRoom() && r.limiter.Allow() {
 		return nil
 	}
-	if err := r.flush(ctx); err != nil {
+	if err := r.flush(pass); err != nil {
 		return err
 	}
-	pass, cancel := context.WithDeadlineCause(ctx, over, errPassOver)
-	defer cancel()
-	if r.watch != nil {
-		return r.watch.awaitRoom(pass, r.due)
+	if err := r.watch.awaitRoom(pass); err != nil {
+		return err
 	}
-	_ = wait.For(pass, time.Until(r.due))
-	return context.Cause(pass)
+	if err := r.limiter.Wait(pass); err != nil {
+		return cmp.Or(context.Cause(pass), err)
+	}
+	return r.watch.awaitRoom(pass) // failures may have come meanwhile
 }
 
 func (r *replay) add(l *Letter) {
@@ -186,57 +185,23 @@ func (r *replay) add(l *Letter) {
 	if r.watch != nil {
 		headers[webhook.HeaderReplay] = r.watch.expect()
 	}
-	rabbit.Fit(&out.Message, r.publisher.FrameMax())
 	r.outbox.add(out)
 	r.tickets = append(r.tickets, rabbit.TicketFor(l.raw))
-
-	if rate := r.options.Rate.PerSecond(); rate > 0 {
-		const catchUp = 50 * time.Millisecond // covers the wait for a confirm, and allows no burst after a pause
-		if earliest := time.Now().Add(-catchUp); r.due.Before(earliest) {
-			r.due = earliest
-		}
-		r.due = r.due.Add(time.Duration(float64(time.Second) / rate))
-	}
 }
 
 func (r *replay) flush(ctx context.Context) error {
-	confirmed, err := r.outbox.send(ctx, r.publisher)
-	for _, ticket := range r.tickets[:confirmed] {
-		if removeErr := ticket.Remove(); err == nil {
-			err = removeErr
-		}
-	}
+	confirmed, sendErr := r.outbox.send(ctx, r.outbox.take())
+	_, err := rabbit.Remove(r.tickets[:confirmed])
 	r.tickets = r.tickets[:0]
-	r.progress.Sent += confirmed
+	if r.progress.Sent += confirmed; confirmed > 0 && r.watch != nil {
+		r.watch.heard = time.Now()
+	}
 	r.report()
-	return err
+	return cmp.Or(sendErr, err)
 }
 
 func (r *replay) report() {
 	if r.options.Progress != nil {
 		r.options.Progress(r.progress)
 	}
-}
-
-// outbox gathers messages, so that many share one wait for the broker's confirm.
-type outbox struct {
-	batch []rabbit.Outgoing
-	bytes int
-}
-
-func (o *outbox) add(out rabbit.Outgoing) {
-	o.batch, o.bytes = append(o.batch, out), o.bytes+len(out.Message.Body)
-}
-
-func (o *outbox) full() bool { return len(o.batch) >= 256 || o.bytes >= 8<<20 }
-
-// send outlasts ctx, since giving up on a confirm would leave an event both sent and parked.
-func (o *outbox) send(ctx context.Context, publisher *rabbit.Publisher) (confirmed int, err error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-	defer cancel()
-	if confirmed, err = publisher.SendInOrder(ctx, o.batch); err != nil {
-		err = fmt.Errorf("send to %s: %w", o.batch[confirmed].Exchange, err)
-	}
-	*o = outbox{}
-	return confirmed, err
 }

@@ -85,12 +85,17 @@ func (g *Group) add(l *Letter) {
 			g.Error = Other
 		}
 	}
-	if !l.ParkedAt.IsZero() && (g.Oldest.IsZero() || l.ParkedAt.Before(g.Oldest)) {
-		g.Oldest = l.ParkedAt
-	}
-	if l.ParkedAt.After(g.Newest) {
+	if g.Oldest = earlier(g.Oldest, l.ParkedAt); l.ParkedAt.After(g.Newest) {
 		g.Newest = l.ParkedAt
 	}
+}
+
+// earlier returns the earlier of two times, of which a zero one is unknown.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 // Groups returns the groups, the largest first.

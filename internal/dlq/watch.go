@@ -26,7 +26,7 @@ var (
 )
 
 // watch follows a replay by the workers' receipts. Only a receipt counts as success: an event that is in no queue may
-// as well be held by a paused route.
+// as well be held by a paused route. A nil watch always has room.
 type watch struct {
 	receipts *rabbit.Receipts
 	patience time.Duration
@@ -58,7 +58,7 @@ func (r *replay) startWatch(ctx context.Context) (*watch, error) {
 // expect returns the mark for one more event.
 func (w *watch) expect() string {
 	w.expected++
-	w.awaited[w.expected], w.heard = true, time.Now()
+	w.awaited[w.expected] = true
 	return w.receipts.Mark(w.expected)
 }
 
@@ -70,69 +70,62 @@ func (w *watch) window() int {
 	return min(max(w.progress.Done+w.progress.Duplicate, canaries), maxInFlight)
 }
 
-func (w *watch) hasRoom() bool { return len(w.awaited) < w.window() }
+func (w *watch) hasRoom() bool { return w == nil || len(w.awaited) < w.window() }
 
 func (w *watch) failing() bool {
 	return 2*bits.OnesCount32(w.failures) >= min(max(w.progress.Answered(), canaries), memory)
 }
 
-// awaitRoom takes receipts until another event may go, which is not before due.
-func (w *watch) awaitRoom(ctx context.Context, due time.Time) error {
-	for ctx.Err() == nil {
-		until := due
-		switch {
-		case w.failing():
+// awaitRoom takes the receipts that have come, and waits for more until another event may go.
+func (w *watch) awaitRoom(ctx context.Context) error {
+	for w != nil {
+		if w.failing() {
 			return w.failure()
-		case len(w.receipts.C) > 0:
-			until = time.Now().Add(w.patience)
-		case !w.hasRoom():
-			if until = w.heard.Add(w.patience); time.Now().After(until) {
-				return w.silence()
-			}
-		case !time.Now().Before(due):
-			return nil
 		}
-		if err := w.listen(ctx, until); err != nil {
+		if w.hasRoom() && len(w.receipts.C) == 0 {
+			break
+		}
+		if err := w.listen(ctx, w.patience); err != nil {
 			return err
 		}
-	}
-	return context.Cause(ctx)
-}
-
-// finish waits for the last receipts, and returns the replay's verdict, given why it has stopped sending.
-func (w *watch) finish(ctx context.Context, stopped error) error {
-	patience := w.patience
-	if stopped != nil {
-		patience = min(patience, time.Second) // only to make the counts more exact
-	}
-	for len(w.awaited) > 0 && ctx.Err() == nil && (len(w.receipts.C) > 0 || time.Since(w.heard) < patience) {
-		if err := w.listen(ctx, w.heard.Add(patience)); err != nil {
-			return cmp.Or(stopped, err)
-		}
-	}
-	switch {
-	case stopped != nil:
-		return stopped
-	case w.progress.Failed > 0:
-		return w.failure()
-	case len(w.awaited) > 0:
-		return cmp.Or(ctx.Err(), w.silence())
 	}
 	return nil
 }
 
-// listen takes one receipt, if it comes in time.
-func (w *watch) listen(ctx context.Context, until time.Time) error {
+// finish waits for the last receipts, and returns the replay's verdict, given why it has stopped sending.
+func (w *watch) finish(ctx context.Context, stopped error) (err error) {
+	patience := w.patience
+	if stopped != nil {
+		patience = min(patience, time.Second) // only to make the counts more exact
+	}
+	for len(w.awaited) > 0 && err == nil {
+		err = w.listen(ctx, patience)
+	}
+	if w.progress.Failed > 0 {
+		err = w.failure()
+	}
+	return cmp.Or(stopped, err)
+}
+
+// listen takes a receipt, and fails once the workers have been silent for this long.
+func (w *watch) listen(ctx context.Context, patience time.Duration) error {
+	var silence <-chan time.Time
+	if len(w.receipts.C) == 0 { // one that has been waiting is never too late
+		silence = time.After(time.Until(w.heard.Add(patience)))
+	}
 	select {
 	case receipt, ok := <-w.receipts.C:
 		if !ok {
 			return errors.New("the connection to the broker was lost")
 		}
 		w.note(receipt)
-	case <-time.After(time.Until(until)):
+		return nil
+	case <-silence:
+		return fmt.Errorf("%w on %s for %v: the route may be paused, stopped or behind. What was sent waits there",
+			ErrSilent, Events(len(w.awaited)), patience)
 	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
-	return nil
 }
 
 func (w *watch) note(receipt rabbit.Receipt) {
@@ -155,8 +148,3 @@ func (w *watch) note(receipt rabbit.Receipt) {
 }
 
 func (w *watch) failure() error { return fmt.Errorf("%w: %s", ErrFailing, w.progress.LastError) }
-
-func (w *watch) silence() error {
-	return fmt.Errorf("%w on %s for %v: the route may be paused, stopped or behind. What was sent waits there",
-		ErrSilent, Events(len(w.awaited)), w.patience)
-}

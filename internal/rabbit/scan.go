@@ -1,6 +1,7 @@
 package rabbit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,7 +30,7 @@ type (
 //   - To ack one message, the broker walks past every earlier one on its channel, so a channel must not hold many.
 const (
 	firstBatch   = 16
-	batchBytes   = 8 << 20
+	batchBytes   = 4 << 20
 	shelfBatches = 30 // leaves two for flushAcks
 	shelfSize    = 8192
 
@@ -53,20 +54,9 @@ type Scan struct {
 	total, taken int
 	size         int       // of the next batch
 	batch        []Message // taken, and not yet handed out
+	next         *order    // on its way
 	fresh        bool      // the last message taken had never been delivered, so none is left that came back
 	shelves      []*shelf
-}
-
-// shelf is a channel on which a run of messages is held.
-type shelf struct {
-	*amqp.Channel
-	batches, taken, removed int
-}
-
-// Ticket stands for a message that a scan holds, and is much smaller.
-type Ticket struct {
-	shelf *shelf
-	tag   uint64
 }
 
 // Scan begins to read a queue. It fails if the queue has a consumer, since it could not see what that one holds.
@@ -85,7 +75,8 @@ func (c *Connection) Scan(ctx context.Context, queue string) (*Scan, error) {
 	case replyCode(err) == amqp.NotFound && !unreachable.MatchString(err.Error()):
 		err = fmt.Errorf("%w %s", ErrNoQueue, queue)
 	case state.Consumers > 0 && ctx.Err() == nil:
-		err = fmt.Errorf("another program consumes %s, so it cannot be read in full: stop that one first", queue)
+		err = fmt.Errorf("%s cannot be read in full: another program consumes it, or a broker node died during a read "+
+			"and is not back", queue)
 	}
 	_ = control.Close()
 	return nil, err
@@ -101,6 +92,9 @@ func (s *Scan) All(ctx context.Context) iter.Seq2[*Message, error] {
 			err := ctx.Err()
 			if err == nil && len(s.batch) == 0 {
 				if err = s.fill(ctx); err == nil {
+					err = s.order() // so that the broker works while the caller does
+				}
+				if err == nil {
 					continue
 				}
 			}
@@ -117,22 +111,39 @@ func (s *Scan) All(ctx context.Context) iter.Seq2[*Message, error] {
 	}
 }
 
-// TicketFor returns the ticket of a message that [Scan.All] has yielded.
-func TicketFor(m *Message) Ticket {
-	held, _ := m.Acknowledger.(*shelf)
-	return Ticket{held, m.DeliveryTag}
-}
-
-// Remove takes the message out of its queue. That is certain only once [Scan.Close] has returned nil.
-func (t Ticket) Remove() error {
-	t.shelf.removed++
-	return t.shelf.Ack(t.tag, false)
-}
-
 // fill takes the next batch. Its size follows that of the messages so far, which bounds the memory.
 func (s *Scan) fill(ctx context.Context) error {
 	if s.broken() {
 		return errScanEnded
+	}
+	if err := s.order(); err != nil {
+		return err
+	}
+	var inspectErr error
+	s.batch = make([]Message, 0, s.next.size)
+	err := s.next.collect(func(m Message) { s.batch = append(s.batch, m) }, func() bool {
+		var state amqp.Queue
+		state, inspectErr = s.inspect()
+		return inspectErr != nil || state.Messages == 0 || ctx.Err() != nil
+	})
+	s.next = nil
+	bytes := 1
+	for _, m := range s.batch {
+		bytes += 512 + len(m.Body) + valueSize(m.Headers)
+		s.fresh = !m.Redelivered
+	}
+	if err = cmp.Or(err, inspectErr, ctx.Err()); len(s.batch) == 0 && err == nil {
+		s.total = s.taken // the rest has expired, or someone has purged it
+	}
+	s.taken += len(s.batch)
+	s.size = max(1, min(len(s.batch)*batchBytes/bytes, 8*s.size, shelfSize))
+	return err
+}
+
+// order asks the broker for the next batch, unless it has been asked or there is none.
+func (s *Scan) order() (err error) {
+	if s.next != nil || s.taken >= s.total {
+		return nil
 	}
 	if n := len(s.shelves); n == 0 || s.shelves[n-1].batches >= shelfBatches || s.shelves[n-1].taken >= shelfSize {
 		ch, err := s.link.Channel() // not through the Connection: a new link would not hold the lock
@@ -141,65 +152,13 @@ func (s *Scan) fill(ctx context.Context) error {
 		}
 		s.shelves = append(s.shelves, &shelf{Channel: ch})
 	}
-	want := min(s.size, s.total-s.taken)
-	s.batch = make([]Message, 0, want)
-	err := s.shelves[len(s.shelves)-1].take(s.queue, want, func(m Message) { s.batch = append(s.batch, m) }, func() bool {
-		state, err := s.inspect()
-		return err != nil || state.Messages == 0 || ctx.Err() != nil
-	})
-	bytes := 1
-	for _, m := range s.batch {
-		bytes += 512 + len(m.Body) + valueSize(m.Headers)
-		s.fresh = !m.Redelivered
-	}
-	if s.taken += len(s.batch); len(s.batch) == 0 && err == nil && ctx.Err() == nil {
-		s.total = s.taken // the rest has expired, or someone has purged it
-	}
-	s.size = max(1, min(len(s.batch)*batchBytes/bytes, 8*s.size, shelfSize))
+	s.next, err = s.shelves[len(s.shelves)-1].order(s.queue, min(s.size, s.total-s.taken))
 	return err
 }
 
 // broken reports whether some messages have gone back already, so that they could be read twice.
 func (s *Scan) broken() bool {
 	return slices.ContainsFunc(s.shelves, func(h *shelf) bool { return h.IsClosed() })
-}
-
-// take consumes up to n messages. Whenever none has come for a second, it asks giveUp; without one it does not wait.
-func (h *shelf) take(queue string, n int, keep func(Message), giveUp func() bool) error {
-	h.batches++
-	tag := fmt.Sprintf("scan-%02d", h.batches)
-	if err := h.Qos(n, 0, false); err != nil {
-		return err
-	}
-	deliveries, err := h.Consume(queue, tag, false, false, false, false, nil)
-	if err != nil {
-		return err
-	}
-	receive := func(m Message) {
-		m.Acknowledger = h
-		h.taken, n = h.taken+1, n-1
-		keep(m)
-	}
-	idle := time.NewTicker(time.Second)
-	defer idle.Stop()
-	for waiting, before := giveUp != nil, n; waiting && n > 0; {
-		select {
-		case m, ok := <-deliveries:
-			if !ok {
-				return errScanEnded
-			}
-			receive(m)
-		case <-idle.C:
-			waiting, before = n < before || !giveUp(), n
-		}
-	}
-	if err := h.Cancel(tag, false); err != nil {
-		return err
-	}
-	for m := range deliveries {
-		receive(m)
-	}
-	return nil
 }
 
 // flushAcks waits until the queue has applied the acks so far. A channel sets acks aside while the queue is busy, and
@@ -224,7 +183,7 @@ func (s *Scan) Close() error {
 	defer s.control.Close()
 	ctx := context.Background()
 	var err error
-	for !s.fresh && s.taken < s.total && err == nil {
+	for err == nil && (s.next != nil || !s.fresh && s.taken < s.total) {
 		err = s.fill(ctx)
 	}
 	if s.batch, s.total = nil, s.taken; s.broken() {

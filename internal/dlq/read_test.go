@@ -3,6 +3,7 @@ package dlq
 import (
 	"context"
 	"log/slog"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"testing"
@@ -42,16 +43,15 @@ func withParked(t *testing.T, n int) *Client {
 }
 
 func park(t *testing.T, c *Client, from, to int) {
-	var out outbox
+	out := c.newOutbox()
+	defer out.publisher.Close()
 	for i := from; i < to; i++ {
 		out.add(rabbit.Outgoing{Key: c.Broker.Names("billing").DLQ(), Message: rabbit.Publishing{
 			MessageId: strconv.Itoa(i),
 			Headers:   amqp.Table{webhook.HeaderParkedAt: epoch.Add(time.Duration(i) * time.Minute).Format(time.RFC3339)},
 		}})
 	}
-	publisher := c.publisher()
-	defer publisher.Close()
-	_, err := out.send(t.Context(), publisher)
+	_, err := out.send(t.Context(), out.take())
 	require.NoError(t, err)
 }
 
@@ -69,7 +69,7 @@ func TestNobodyIsShownAFalseEmpty(t *testing.T) {
 		require.NoError(t, c.Each(t.Context(), billing, Filter{Limit: 1}, func(*Letter) error {
 			_, err := other.Count(t.Context(), "billing")
 			assert.ErrorIs(t, err, ErrBusy)
-			_, err = other.Oldest(t.Context(), "billing")
+			_, err = other.oldest(t.Context(), "billing")
 			assert.ErrorIs(t, err, ErrBusy)
 
 			ctx, cancel := context.WithCancel(t.Context())
@@ -93,7 +93,7 @@ func TestReadersTakeTurns(t *testing.T) {
 		readers.Go(func() {
 			for range 5 {
 				assert.Equal(t, want, parkedIDs(t, client))
-				if oldest, err := client.Oldest(t.Context(), "billing"); err != nil {
+				if oldest, err := client.oldest(t.Context(), "billing"); err != nil {
 					assert.ErrorIs(t, err, ErrBusy)
 				} else {
 					assert.Equal(t, epoch, oldest)
@@ -124,6 +124,22 @@ func TestASelectionHoldsNothingAndNeverGrows(t *testing.T) {
 	_, err = c.Purge(t.Context(), selection, "", "test")
 	require.NoError(t, err)
 	assert.Equal(t, []string{"3", "4"}, parkedIDs(t, c))
+}
+
+// One ack covers a run of letters, and must never cover one that is kept.
+func TestAPurgeRemovesOnlyWhatMatches(t *testing.T) {
+	c := withParked(t, 8)
+	path := filepath.Join(t.TempDir(), "purged.jsonl")
+	purged, err := c.Purge(t.Context(), Matching("billing", Filter{IDs: []string{"absent"}}), path, "test")
+	require.NoError(t, err)
+	assert.Equal(t, Purged{Route: "billing"}, purged)
+	assert.NoFileExists(t, path)
+
+	filter := Filter{IDs: []string{"0", "1", "2", "4", "5", "7"}, Limit: 5}
+	purged, err = c.Purge(t.Context(), Matching("billing", filter), path, "test")
+	require.NoError(t, err)
+	assert.Equal(t, []any{5, path}, []any{purged.Removed, purged.Export})
+	assert.Equal(t, []string{"3", "6", "7"}, parkedIDs(t, c))
 }
 
 // A consumer timeout closes the oldest channel alone. So does an ack of a message that the channel never had.

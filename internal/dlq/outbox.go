@@ -1,0 +1,47 @@
+package dlq
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"example.com/webhooks/internal/rabbit"
+)
+
+// outbox gathers messages, so that many share one wait for the broker's confirm.
+type outbox struct {
+	publisher *rabbit.Publisher
+	batch     []rabbit.Outgoing
+	bytes     int
+}
+
+// newOutbox returns an outbox with a connection of its own. Close its publisher when done.
+func (c *Client) newOutbox() *outbox {
+	conn := rabbit.NewConnection(c.Broker, "dlq publisher", c.Log)
+	publisher := rabbit.NewPublisher(conn, rabbit.PublisherConfig(c.Broker.Namespace, nil), c.Log)
+	publisher.Start()
+	return &outbox{publisher: publisher}
+}
+
+func (o *outbox) add(out rabbit.Outgoing) {
+	rabbit.Fit(&out.Message, o.publisher.FrameMax())
+	o.batch, o.bytes = append(o.batch, out), o.bytes+len(out.Message.Body)
+}
+
+func (o *outbox) full() bool { return len(o.batch) >= 256 || o.bytes >= 8<<20 }
+
+// take empties the outbox.
+func (o *outbox) take() (batch []rabbit.Outgoing) {
+	batch, o.batch, o.bytes = o.batch, nil, 0
+	return batch
+}
+
+// send outlasts ctx, since giving up on a confirm would leave an event both sent and parked.
+func (o *outbox) send(ctx context.Context, batch []rabbit.Outgoing) (confirmed int, err error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	if confirmed, err = o.publisher.SendInOrder(ctx, batch); err != nil {
+		err = fmt.Errorf("send to %s: %w", batch[confirmed].Exchange, err)
+	}
+	return confirmed, err
+}
