@@ -36,7 +36,8 @@ func (m *Manager) Migrate(ctx context.Context, route webhook.Route, options Migr
 		return err
 	}
 	if len(rebuilds) == 0 && !begun {
-		m.report(Matches, "route "+route.Name, "none of its queues differs from the settings")
+		m.report(Matches, "route "+route.Name,
+			"none of its queues differs from the settings; a worker or `webhooks topology apply` declares any it lacks")
 		return nil
 	}
 	if err := m.begin(ctx, route, rebuilds); err != nil {
