@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"text/tabwriter"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -15,9 +14,9 @@ import (
 
 // result is one contender's round.
 type result struct {
-	score          float64       // in the comparison's unit
-	worker, broker time.Duration // CPU for one event
-	peak           int           // the worker's largest resident size, in MB
+	score float64 // in the comparison's unit
+	peak  int     // the worker's largest resident size, in MB
+	usage         // for one event
 }
 
 type contender struct {
@@ -42,16 +41,17 @@ func (b *bench) compare(title, unit string, contenders ...contender) {
 
 	fmt.Printf("\n%s\n", title)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "  \t%s\t\tratio\tworker CPU\tbroker CPU\tpeak RSS\n", unit)
+	fmt.Fprintf(table, "  \t%s\t\tratio\tworker CPU\tbroker CPU\tbench CPU\tpeak RSS\n", unit)
 	score := func(r result) float64 { return r.score }
 	_, first, _ := spread(results[0], score)
 	for i, c := range contenders {
 		least, median, most := spread(results[i], score)
 		_, worker, _ := spread(results[i], func(r result) float64 { return r.worker.Seconds() * 1e6 })
 		_, broker, _ := spread(results[i], func(r result) float64 { return r.broker.Seconds() * 1e6 })
+		_, own, _ := spread(results[i], func(r result) float64 { return r.bench.Seconds() * 1e6 })
 		_, _, peak := spread(results[i], func(r result) float64 { return float64(r.peak) })
-		fmt.Fprintf(table, "  %s\t%.0f\t[%.0f, %.0f]\t%.2f\t%.0f µs\t%.0f µs\t%.0f MB\n",
-			c.name, median, least, most, median/first, worker, broker, peak)
+		fmt.Fprintf(table, "  %s\t%.0f\t[%.0f, %.0f]\t%.2f\t%.0f µs\t%.0f µs\t%.0f µs\t%.0f MB\n",
+			c.name, median, least, most, median/first, worker, broker, own, peak)
 	}
 	_ = table.Flush()
 }
@@ -62,5 +62,5 @@ func spread[T any](samples []T, value func(T) float64) (least, median, most floa
 		values[i] = value(sample)
 	}
 	slices.Sort(values)
-	return values[0], values[len(values)/2], values[len(values)-1]
+	return values[0], (values[(len(values)-1)/2] + values[len(values)/2]) / 2, values[len(values)-1]
 }

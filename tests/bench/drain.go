@@ -37,14 +37,14 @@ func (b *bench) onValkey() harness.Env { return harness.Env{"STORE_URL": b.valke
 func (b *bench) drainSmall() {
 	w := work{events: scaled(100_000), body: invoices(1 << 10)}
 	b.compare("Drain 1 KB events into an instant downstream", "events/s",
-		b.baseline(w), b.ours("embedded store", w, setup{}), b.ours("Valkey", w, setup{env: b.onValkey()}))
+		b.baseline(w), b.ours("embedded store", w, setup{}), b.ours("Valkey", w, setup{env: b.onValkey()}), b.ceiling(w))
 }
 
 func (b *bench) drainGitHub() {
 	name, body := b.gitHub()
 	w := work{events: scaled(40_000), body: body}
 	b.compare("Drain "+name, "events/s",
-		b.baseline(w), b.ours("embedded store", w, setup{}), b.ours("Valkey", w, setup{env: b.onValkey()}))
+		b.baseline(w), b.ours("embedded store", w, setup{}), b.ours("Valkey", w, setup{env: b.onValkey()}), b.ceiling(w))
 }
 
 func (b *bench) slowDownstream() {
@@ -174,16 +174,20 @@ func baselineQueue(t harness.T, rig *harness.Rig) string {
 	return queue
 }
 
-func startBaseline(rig *harness.Rig, args ...string) *harness.Process {
-	rig.Binary, rig.Package, rig.RawEnv = "", "./tests/bench/baseline", []string{"GOGC=" + *baselineGC}
+// startPeer runs the baseline or the ceiling.
+func startPeer(rig *harness.Rig, name string, args ...string) *harness.Process {
+	rig.Binary, rig.Package, rig.RawEnv = "", "./tests/bench/"+name, []string{"GOGC=" + *baselineGC}
 	return rig.Spawn(nil, "", append(args, strings.Fields(*tuning)...)...)
 }
 
-func (b *bench) baseline(w work, flags ...string) contender {
-	return contender{"baseline", func(t harness.T, rig *harness.Rig) result {
+func (b *bench) baseline(w work, flags ...string) contender { return b.peer("baseline", w, flags...) }
+func (b *bench) ceiling(w work, flags ...string) contender  { return b.peer("ceiling", w, flags...) }
+
+func (b *bench) peer(name string, w work, flags ...string) contender {
+	return contender{name, func(t harness.T, rig *harness.Rig) result {
 		sink, queue := newDownstream(t, rig, false, w.answer), baselineQueue(t, rig)
 		b.fill(rig, "", queue, w)
-		worker := startBaseline(rig, append([]string{"-queue", queue, "-forward", sink.URL}, flags...)...)
+		worker := startPeer(rig, name, append([]string{"-queue", queue, "-forward", sink.URL}, flags...)...)
 		r := b.measure(t, sink.answered.Load, w.events, worker.PID())
 		require.Zero(t, rig.Broker.Depth(queue), "the queue must end empty")
 		return r

@@ -31,7 +31,7 @@ func (b *bench) compareIngress(name string, requests int, body payloads) {
 	b.compare("Ingress, 256 connections, signed and confirmed: "+name, "requests/s",
 		contender{"baseline", func(t harness.T, rig *harness.Rig) result {
 			queue, addr := baselineQueue(t, rig), harness.FreeAddr(t)
-			server := startBaseline(rig, "-queue", queue, "-listen", addr, "-secret", secret)
+			server := startPeer(rig, "baseline", "-queue", queue, "-listen", addr, "-secret", secret)
 			harness.Eventually(t, "the baseline to listen", func() bool {
 				conn, err := net.Dial("tcp", addr)
 				return err == nil && conn.Close() == nil

@@ -46,7 +46,7 @@ func (b *bench) latency() {
 		contender{"baseline", func(t harness.T, rig *harness.Rig) result {
 			url, arrived := sink(t, rig)
 			queue := baselineQueue(t, rig)
-			return ping(rig, "", queue, startBaseline(rig, "-queue", queue, "-forward", url).PID(), arrived)
+			return ping(rig, "", queue, startPeer(rig, "baseline", "-queue", queue, "-forward", url).PID(), arrived)
 		}},
 		contender{"ours", func(t harness.T, rig *harness.Rig) result {
 			url, arrived := sink(t, rig)

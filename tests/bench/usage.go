@@ -8,42 +8,62 @@ import (
 	"time"
 )
 
-// meter measures what the workers and the broker use over a stretch of a round.
-type meter struct {
-	workers        []int
-	rabbit         int
-	began          time.Time
+// usage is the CPU time of each party.
+type usage struct {
 	worker, broker time.Duration
+	bench          time.Duration // this process: the downstream, or the ingress's senders
+}
+
+// meter measures a stretch of a round.
+type meter struct {
+	workers []int
+	rabbit  int
+	began   time.Time
+	before  usage
 }
 
 func (b *bench) meter(workers ...int) meter {
-	rabbit := b.rabbit.PID()
-	return meter{workers: workers, rabbit: rabbit, began: time.Now(), worker: cpu(workers...), broker: cpu(rabbit)}
+	m := meter{workers: workers, rabbit: b.rabbit.PID(), began: time.Now()}
+	m.before = m.read()
+	return m
+}
+
+func (m meter) read() usage {
+	return usage{worker: cpu(m.workers...), broker: cpu(m.rabbit), bench: ownCPU(os.Getpid())}
 }
 
 // stop gives the rate of events since the meter began, and the CPU for each.
 func (m meter) stop(events int) result {
+	after, n := m.read(), time.Duration(events)
 	return result{
-		score:  float64(events) / time.Since(m.began).Seconds(),
-		worker: (cpu(m.workers...) - m.worker) / time.Duration(events),
-		broker: (cpu(m.rabbit) - m.broker) / time.Duration(events),
-		peak:   peakMB(m.workers[0]),
+		score: float64(events) / time.Since(m.began).Seconds(),
+		peak:  peakMB(m.workers[0]),
+		usage: usage{
+			worker: (after.worker - m.before.worker) / n,
+			broker: (after.broker - m.before.broker) / n,
+			bench:  (after.bench - m.before.bench) / n,
+		},
 	}
 }
 
 // cpu returns the user and system time of the processes and their children.
 func cpu(pids ...int) (total time.Duration) {
-	const tick = 10 * time.Millisecond
 	for _, pid := range pids {
-		_, stat, _ := strings.Cut(proc(pid, "stat"), ") ")
-		if fields := strings.Fields(stat); len(fields) > 12 {
-			total += time.Duration(number(fields[11])+number(fields[12])) * tick
-		}
+		total += ownCPU(pid)
 		for child := range strings.FieldsSeq(proc(pid, fmt.Sprintf("task/%d/children", pid))) {
 			total += cpu(number(child))
 		}
 	}
 	return total
+}
+
+func ownCPU(pid int) time.Duration {
+	const tick = 10 * time.Millisecond
+	_, stat, _ := strings.Cut(proc(pid, "stat"), ") ")
+	if fields := strings.Fields(stat); len(fields) > 12 {
+		return time.Duration(number(fields[11])+number(fields[12])) * tick
+	}
+	return 0
 }
 
 // peakMB returns a process's largest resident size so far, or zero once it has ended.
