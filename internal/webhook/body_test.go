@@ -76,7 +76,7 @@ func TestCheckJSONSaysWhyWithoutQuoting(t *testing.T) {
 // A body that is wrongly refused is parked, so the fast parser must agree with the standard one.
 func FuzzCheckJSON(f *testing.F) {
 	for _, seed := range []string{
-		"", " 1 ", "01", "-", "1e999", "1.", "[1,]", "{}{}", "nul", `{"a":[true,null,-0.1E+2]}`,
+		"", " 1 ", "01", "-", "1e999", "1.", "[1,]", "{}{}", "{} [", "{} -", `{} "`, "{}\x00", "nul", `{"a":[true,null,-0.1E+2]}`,
 		`"\u2028\ud800"`, `"\x"`, `"\u12"`, "\"\xff\"", "\"\t\"", `["a\"","b\\"]`,
 	} {
 		f.Add([]byte(seed))
@@ -85,6 +85,22 @@ func FuzzCheckJSON(f *testing.F) {
 		want := json.Valid(bytes.TrimPrefix(body, []byte("\uFEFF")))
 		require.Equal(t, want, webhook.Body{Bytes: body}.CheckJSON() == nil)
 	})
+}
+
+func TestCheckJSONAgreesWithTheStandardOnEveryShortText(t *testing.T) {
+	t.Parallel()
+	var extend func(text []byte)
+	extend = func(text []byte) {
+		if valid := (webhook.Body{Bytes: text}).CheckJSON() == nil; valid != json.Valid(text) {
+			t.Fatalf("%q is taken to be valid: %v", text, valid)
+		}
+		for _, next := range []byte("{}[]\":,\\ \n-+.01e") {
+			if len(text) < 4 {
+				extend(append(text, next))
+			}
+		}
+	}
+	extend(nil)
 }
 
 func TestField(t *testing.T) {

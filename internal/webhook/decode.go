@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,31 +8,21 @@ import (
 	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/tidwall/gjson"
+	"github.com/go-faster/jx"
 )
 
 var errNotJSON = errors.New("body is not valid JSON")
 
-// CheckJSON reports why the body is not a JSON document. The error never quotes the body.
+// CheckJSON reports why the body is not a JSON document of at most 10,000 levels. The error never quotes the body.
 func (b Body) CheckJSON() error {
 	document, err := b.JSON()
 	if err != nil {
 		return err
 	}
-	if !valid(document) {
+	if !jx.Valid(document) {
 		return errNotJSON
 	}
 	return nil
-}
-
-// valid keeps what may be deeply nested away from the faster checker, which recurses, since a stack overflow kills
-// the process. encoding/json does not recurse, and refuses nesting past 10,000 levels.
-func valid(document []byte) bool {
-	const safeDepth = 50_000
-	if len(document) > safeDepth && bytes.Count(document, []byte("{"))+bytes.Count(document, []byte("[")) > safeDepth {
-		return json.Valid(document)
-	}
-	return gjson.ValidBytes(document)
 }
 
 func decode[T any](msg *message.Message) (data T, err error) {
