@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"runtime"
 	"sync"
 	"time"
 
@@ -54,9 +55,13 @@ func (c *conn) Read(p []byte) (n int, err error) {
 
 func (c *conn) roundTrip(req *request) (answer, error) {
 	if req.tail == nil {
+		// A busy worker then makes its writes back to back, which wakes the server less often, and finds its answers
+		// waiting, which saves an empty read. In an idle one a yield returns at once.
+		runtime.Gosched()
 		if _, err := c.stream.Write(req.head); err != nil {
 			return answer{}, err
 		}
+		runtime.Gosched()
 		return c.readAnswer()
 	}
 

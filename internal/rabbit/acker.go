@@ -82,7 +82,7 @@ func (s *session) acknowledge(dispatched <-chan struct{}) (open ledger) {
 			s.end(nil)
 			return open
 		}
-		if s.sendAcks(open.take(prefetch / 4)); len(open) < before {
+		if s.sendAcks(open.take(prefetch / 2)); len(open) < before {
 			busy = time.Now()
 		}
 

@@ -3,10 +3,11 @@ package store
 import (
 	"context"
 	"errors"
-	"runtime"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"example.com/webhooks/internal/wait"
 )
 
 // group is the writes that share one commit, and so one fsync.
@@ -51,7 +52,7 @@ func (s *embedded) writeLoop() {
 	for {
 		select {
 		case <-s.wake:
-			runtime.Gosched() // Lets goroutines that are ready to run join the group.
+			wait.Gather(s.pendingWrites)
 			s.mu.Lock()
 			g := s.pending
 			s.pending, s.spare = nil, committed[:0]
@@ -69,6 +70,12 @@ func (s *embedded) writeLoop() {
 			return
 		}
 	}
+}
+
+func (s *embedded) pendingWrites() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.pending.records) + len(s.pending.notes)
 }
 
 func (s *embedded) checkSpace() error {

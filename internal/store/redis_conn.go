@@ -13,8 +13,12 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-// redisTimeout bounds a dial, and the wait for a server that has gone silent.
-const redisTimeout = 3 * time.Second
+const (
+	// redisTimeout bounds a dial, and the wait for a server that has gone silent.
+	redisTimeout = 3 * time.Second
+	// flushDelay spaces out the writes of concurrent commands, so that each carries many. A lone command does not wait.
+	flushDelay = 200 * time.Microsecond
+)
 
 // redisConn makes its client on first use, since rueidis cannot make one while the server is down. From then on the
 // client reconnects by itself.
@@ -41,6 +45,7 @@ func newRedisConn(settings Settings, log *slog.Logger) (*redisConn, error) {
 	option.DisableRetry = true     // Callers retry, and must hear of a fault meanwhile.
 	option.PipelineMultiplex = -1  // One connection to a node makes the largest batches.
 	option.AlwaysPipelining = true // Notices a dead connection while idle.
+	option.MaxFlushDelay = flushDelay
 	option.ReadBufferEachConn, option.WriteBufferEachConn = 32<<10, 32<<10
 	option.Dialer.Timeout = cmp.Or(option.Dialer.Timeout, redisTimeout)
 	option.ConnWriteTimeout = cmp.Or(option.ConnWriteTimeout, redisTimeout)

@@ -1,8 +1,9 @@
-// Package wait has the two ways in which the worker waits: for a time, and with backoff.
+// Package wait has the ways in which the worker waits: for a time, with backoff, and for a batch to fill.
 package wait
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -38,6 +39,18 @@ func Until(ctx context.Context, try func() error) error {
 	for {
 		if err := try(); err == nil || backoff.Sleep(ctx) != nil {
 			return err
+		}
+	}
+}
+
+// Gather lets other goroutines run for as long as they add to a batch, whose size it is told. No timer is involved, so
+// a busy process makes large batches and a quiet one waits for nothing.
+func Gather(size func() int) {
+	const maxYields = 20
+	for range maxYields {
+		before := size()
+		if runtime.Gosched(); size() == before {
+			return
 		}
 	}
 }

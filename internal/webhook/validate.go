@@ -83,7 +83,7 @@ func between[T int | time.Duration](value, least, most T) error {
 func (p Policy) Window() int {
 	window := p.Prefetch
 	if window == 0 {
-		window = min(4*p.Concurrency, max(2*p.Concurrency, 256))
+		window = min(4*p.Concurrency, max(3*p.Concurrency, 256))
 		if p.Ordered() {
 			window += orderedHold
 		}
