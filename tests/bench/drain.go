@@ -90,6 +90,7 @@ func (b *bench) largeBodies() {
 	w := work{events: scaled(600), body: invoices(1 << 20)}
 	b.compare("Drain 1 MB events", "events/s",
 		b.baseline(w, "-subscriptions", "16", "-prefetch", "4"),
+		b.ours("concurrency 16", w, setup{route: harness.Env{"CONCURRENCY": "16"}}),
 		b.ours("default concurrency", w, setup{route: harness.Env{"CONCURRENCY": ""}}))
 }
 

@@ -75,6 +75,10 @@ func run(t harness.T) {
 
 	fmt.Printf("%d cores, %s. Medians of %d rounds, with the range in brackets.\n",
 		runtime.NumCPU(), runtime.Version(), *rounds)
+	// A new broker is slow for its first round, which would count against whoever runs first.
+	warmUp := b.baseline(work{events: 50_000, body: invoices(1 << 10)})
+	b.round(func(t harness.T, rig *harness.Rig) { warmUp.run(t, rig) })
+
 	for _, benchmark := range benchmarks {
 		if wanted.MatchString(benchmark.name) && (!benchmark.long || *only != "") {
 			benchmark.run(b)
