@@ -32,7 +32,8 @@ type Broker struct {
 }
 
 func newBroker(s Settings, routes []webhook.Route, log *slog.Logger) *Broker {
-	b := &Broker{Consumers: rabbit.NewConnection(s.Broker, "consumers", log), settings: s, routes: routes, log: log}
+	b := &Broker{settings: s, routes: routes, log: log}
+	b.Consumers = rabbit.NewConsumerConnection(s.Broker, "consumers", log)
 	config := rabbit.PublisherConfig(s.Broker.Namespace, b.builder(routes...))
 	b.Publisher = rabbit.NewPublisher(rabbit.NewConnection(s.Broker, "publisher", log), config, log)
 	return b

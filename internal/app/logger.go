@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/term"
+
+	"example.com/webhooks/internal/settings"
 )
 
 // LogFormat is json, text, or auto: text on a terminal and JSON elsewhere.
@@ -31,19 +33,18 @@ func NewLogger(s Settings) *slog.Logger {
 }
 
 func newLogger(w io.Writer, s Settings) *slog.Logger {
-	scrub := s.Scrubber()
 	options := &slog.HandlerOptions{
 		Level: s.LogLevel,
 		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
 			switch attr.Value.Kind() { //nolint:exhaustive // no other kind holds text
 			case slog.KindString:
-				attr.Value = slog.StringValue(scrub(attr.Value.String()))
+				attr.Value = slog.StringValue(settings.Scrub(attr.Value.String()))
 			case slog.KindDuration:
 				attr.Value = slog.StringValue(attr.Value.String()) // JSON would have bare nanoseconds
 			case slog.KindAny:
 				// An error, a URL or a list keeps its own form unless it has something to hide.
 				text := attr.Value.String()
-				if masked := scrub(text); masked != text {
+				if masked := settings.Scrub(text); masked != text {
 					attr.Value = slog.StringValue(masked)
 				}
 			}

@@ -13,6 +13,7 @@ import (
 	"example.com/webhooks/internal/ingress"
 	"example.com/webhooks/internal/metrics"
 	"example.com/webhooks/internal/pipeline"
+	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/tracing"
 	"example.com/webhooks/internal/webhook"
@@ -33,19 +34,19 @@ func newDeps(
 func newRoutes(s Settings, deps handlers.Deps) (routes []webhook.Route, cleanup func(), err error) {
 	var endpoints []*forward.Endpoint
 	defined := handlers.Routes(deps)
-	for _, settings := range s.ActiveRoutes() {
-		route := webhook.Route{Name: settings.Name}
-		if settings.Forwards {
-			endpoint, err := forward.New(settings.Forward)
+	for _, active := range s.ActiveRoutes() {
+		route := webhook.Route{Name: active.Name}
+		if active.Forwards {
+			endpoint, err := forward.New(active.Forward)
 			if err != nil {
 				return nil, nil, fmt.Errorf("route %s: %w", route.Name, err)
 			}
 			endpoints, route.Handler = append(endpoints, endpoint), endpoint.Handle
-			route.Middleware, route.Trusted = handlers.Middleware(deps), true
+			route.Middleware = handlers.Middleware(deps)
 		} else {
-			route = defined[slices.IndexFunc(defined, func(r webhook.Route) bool { return r.Name == settings.Name })]
+			route = defined[slices.IndexFunc(defined, func(r webhook.Route) bool { return r.Name == active.Name })]
 		}
-		route.Policy = settings.Policy
+		route.Policy = active.Policy
 		routes = append(routes, route)
 	}
 	return routes, func() {
@@ -72,10 +73,13 @@ func newPipelineConfig(
 	s Settings, routes []webhook.Route, keys store.Store,
 	reg *prometheus.Registry, tracer *tracing.Tracer, log *slog.Logger,
 ) pipeline.Config {
+	forwards := map[string]bool{}
+	for _, route := range s.ActiveRoutes() {
+		forwards[route.Name] = route.Forwards
+	}
 	return pipeline.Config{
-		Namespace: s.Broker.Namespace, Store: keys, Retention: s.Store.Retention, Log: log, Scrub: s.Scrubber(),
-		Observe: metrics.NewEvents(reg, routes).Observe,
-		Trace:   tracer.Middleware(),
+		Namespace: s.Broker.Namespace, Store: keys, Retention: s.Store.Retention, Log: log, Scrub: settings.Scrub,
+		Observe: metrics.NewEvents(reg, routes).Observe, Trace: tracer.Middleware(), Forwards: forwards,
 	}
 }
 

@@ -126,9 +126,6 @@ func (s Settings) SourceNames() (names []string) {
 	return names
 }
 
-// Scrubber returns a function that masks the configured secrets in any text, those of handlers' own settings too.
-func (Settings) Scrubber() func(string) string { return settings.Scrub }
-
 // Selection is a list of names, or the one word all or none.
 type Selection []string
 

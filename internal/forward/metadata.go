@@ -2,7 +2,6 @@ package forward
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"example.com/webhooks/internal/ingress/provider"
+	"example.com/webhooks/internal/webhook"
 )
 
 // forwarded holds the headers that are passed on, besides the trace context and CloudEvents' ce-*: those that each
@@ -41,7 +41,7 @@ func appendMetadata(dst []byte, metadata message.Metadata, fixed map[string]bool
 		case strings.HasPrefix(name, "ce-"):
 			wanted = httpguts.ValidHeaderFieldName(name)
 		case name == "traceparent":
-			wanted = isTraceparent(value)
+			wanted = webhook.IsTraceparent(value)
 		case name == "tracestate":
 			wanted = isPlain(value)
 		}
@@ -73,12 +73,4 @@ func appendMetadata(dst []byte, metadata message.Metadata, fixed map[string]bool
 		dst, sent = longer, append(sent, h)
 	}
 	return dst
-}
-
-var traceparentPattern = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
-
-// isTraceparent applies W3C Trace Context, in which an id of all zeros is invalid.
-func isTraceparent(value string) bool {
-	return traceparentPattern.MatchString(value) &&
-		strings.Trim(value[3:35], "0") != "" && strings.Trim(value[36:52], "0") != ""
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -26,11 +25,6 @@ const (
 	hashedID    = "sha256:"
 )
 
-var (
-	traceparent = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
-	zeroID      = regexp.MustCompile(`-0+-`)
-)
-
 func newMessage(ctx context.Context, src *source, r *provider.Request, e provider.Event) *message.Message {
 	msg := message.NewMessageWithContext(ctx, messageID(e.ID), e.Body)
 	for name, value := range r.Header {
@@ -38,7 +32,7 @@ func newMessage(ctx context.Context, src *source, r *provider.Request, e provide
 			msg.Metadata[name] = strings.ToValidUTF8(value, "\uFFFD")
 		}
 	}
-	if parent := r.Header["traceparent"]; traceparent.MatchString(parent) && !zeroID.MatchString(parent) {
+	if parent := r.Header["traceparent"]; webhook.IsTraceparent(parent) {
 		msg.Metadata["traceparent"] = parent
 	}
 	if e.ContentType != "" {

@@ -78,7 +78,7 @@ func New(
 		ConnState:     s.track,
 		Logger:        quietLogger{log},
 
-		// fasthttp reads no more than this ahead, and leaves the rest of the body to readBody and its limits.
+		// fasthttp reads no more than this ahead, and leaves the rest of the body to upload.read and its limits.
 		MaxRequestBodySize:           1,
 		StreamRequestBody:            true,
 		DisablePreParseMultipartForm: true,

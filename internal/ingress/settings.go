@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"strings"
 	"time"
 
 	"example.com/webhooks/internal/ingress/provider"
+	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -26,7 +26,7 @@ type Settings struct {
 // Problems returns what is wrong with the settings, by variable name.
 func (s Settings) Problems() map[string]error {
 	problems := map[string]error{}
-	if _, _, err := net.SplitHostPort(s.Addr); err != nil {
+	if !settings.IsAddress(s.Addr) {
 		problems["HTTP_ADDR"] = fmt.Errorf("is %q, and must be host:port or :port, such as :8080", s.Addr)
 	}
 	if s.MaxBody < 1 || s.MaxBody > webhook.MaxBody {

@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -13,41 +12,21 @@ import (
 	"example.com/webhooks/internal/webhook"
 )
 
-// maxOverrun is how long a handler may ignore the end of its context before the route goes on without it.
-const maxOverrun = 5 * time.Second
-
-var (
-	errNacked    = errors.New("the handler nacked the message")
-	errGoexit    = errors.New("the handler ended its goroutine")
-	errAbandoned = errors.New("the handler ignores its context, and is still running")
-)
-
-// PanicError is a handler's panic.
-type PanicError struct{ Value, Stack string }
-
-func (e *PanicError) Error() string { return "panic: " + e.Value }
-
 // Attempt runs the handler once, under the timeout. A shutdown or a lost connection does not cancel it: only the end
 // of life does, and an attempt that was cut short so is not charged.
-func Attempt(life context.Context, route webhook.Route) message.HandlerMiddleware {
-	timeout, trusted := route.Timeout, route.Trusted && len(route.Middleware) == 0
+func Attempt(life context.Context, timeout time.Duration) message.HandlerMiddleware {
+	deadlines := &deadlines{life: life, timeout: timeout}
 	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
-		if msg.Context().Err() != nil {
+		delivered := msg.Context()
+		if delivered.Err() != nil {
 			return ErrInterrupted
 		}
-		ctx, cancel := context.WithTimeout(valuesOf{life, msg.Context()}, timeout)
-		defer cancel()
-
-		var err error
 		began := time.Now()
-		if trusted {
-			err = call(ctx, &message.Message{UUID: d.ID, Metadata: msg.Metadata, Payload: msg.Payload}, next)
-		} else {
-			// The handler gets a message and a delivery of its own, so it can neither ack nor alter the original.
-			own := message.NewMessage(d.ID, msg.Payload)
-			maps.Copy(own.Metadata, msg.Metadata)
-			err = callApart(webhook.WithDelivery(ctx, new(*d)), own, next, min(timeout, maxOverrun))
-		}
+		ctx := deadlines.startingAt(began)
+
+		msg.SetContext(valuesOf{ctx, delivered})
+		err := next(msg)
+		msg.SetContext(delivered)
 		d.Fate.Took = max(time.Since(began), 1)
 
 		switch {
@@ -62,45 +41,28 @@ func Attempt(life context.Context, route webhook.Route) message.HandlerMiddlewar
 	})
 }
 
-func call(ctx context.Context, msg *message.Message, next Next) (err error) {
-	msg.SetContext(ctx)
-	defer func() {
-		if value := recover(); value != nil {
-			err = &PanicError{Value: fmt.Sprint(value), Stack: string(debug.Stack())}
-		}
-	}()
-	if err := next(msg); err != nil {
-		_ = err.Error() // a nil pointer in an error interface panics here, where it is the handler's own failure
-		return err
-	}
-	select {
-	case <-msg.Nacked():
-		return errNacked
-	default:
-		return nil
-	}
+// deadlines gives one context to all the attempts that begin within a thousandth of the timeout, which spares a busy
+// route a timer for each. No attempt gets less than the timeout.
+type deadlines struct {
+	life    context.Context
+	timeout time.Duration
+	latest  atomic.Pointer[deadline]
 }
 
-// callApart calls on a goroutine of its own, which it leaves behind if that overruns ctx.
-func callApart(ctx context.Context, msg *message.Message, next Next, overrun time.Duration) error {
-	result := make(chan error, 1)
-	go func() {
-		err := errGoexit
-		defer func() { result <- err }()
-		growStack(false)
-		err = call(ctx, msg, next)
-	}()
-	select {
-	case err := <-result:
-		return err
-	case <-ctx.Done():
+type deadline struct {
+	context.Context
+	cancel     context.CancelFunc // never called: the timer or the end of life releases the context
+	sharedTill time.Time
+}
+
+func (ds *deadlines) startingAt(now time.Time) context.Context {
+	d := ds.latest.Load()
+	if d == nil || now.After(d.sharedTill) {
+		d = &deadline{sharedTill: now.Add(ds.timeout / 1000)}
+		d.Context, d.cancel = context.WithDeadline(ds.life, d.sharedTill.Add(ds.timeout))
+		ds.latest.Store(d)
 	}
-	select {
-	case err := <-result:
-		return err
-	case <-time.After(overrun):
-		return errAbandoned
-	}
+	return d.Context
 }
 
 // valuesOf ends with one context, and has the values of another.

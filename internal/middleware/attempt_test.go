@@ -3,6 +3,7 @@ package middleware
 import (
 	"context"
 	"runtime"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,8 +19,11 @@ func untilCancelled(msg *message.Message) error {
 	return msg.Context().Err()
 }
 
-func within(timeout time.Duration) webhook.Route {
-	return webhook.Raw("r", "#", nil, webhook.Timeout(timeout))
+// guarded is the three middlewares that stand between a route and its handler.
+func guarded(life context.Context, timeout time.Duration) message.HandlerMiddleware {
+	return func(handler message.HandlerFunc) message.HandlerFunc {
+		return Attempt(life, timeout)(Isolate(timeout)(Recover()(handler)))
+	}
 }
 
 func TestHowAnAttemptEnds(t *testing.T) {
@@ -37,7 +41,7 @@ func TestHowAnAttemptEnds(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			msg, d := event(t.Context(), "1", "")
-			if err := through(Attempt(t.Context(), within(time.Minute)), msg, handler); want == "" {
+			if err := through(guarded(t.Context(), time.Minute), msg, handler); want == "" {
 				assert.NoError(t, err)
 			} else {
 				assert.ErrorContains(t, err, want)
@@ -55,11 +59,45 @@ func TestOnlyTheEndOfLifeCancelsAnAttempt(t *testing.T) {
 	session, lose := context.WithCancel(t.Context())
 	msg, _ := event(session, "1", "")
 
-	assert.ErrorIs(t, through(Attempt(life, within(time.Hour)), msg, func(msg *message.Message) error {
+	assert.ErrorIs(t, through(guarded(life, time.Hour), msg, func(msg *message.Message) error {
 		lose()
 		assert.NoError(t, msg.Context().Err())
 		abort()
 		return untilCancelled(msg)
 	}), ErrInterrupted)
-	assert.ErrorIs(t, through(Attempt(t.Context(), within(time.Hour)), msg, notCalled(t)), ErrInterrupted)
+	assert.ErrorIs(t, through(guarded(t.Context(), time.Hour), msg, notCalled(t)), ErrInterrupted)
+}
+
+func TestEachAttemptGetsItsWholeTimeoutAndLittleMore(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		const timeout = 30 * time.Second
+		attempt := Attempt(t.Context(), timeout)
+		var attempts sync.WaitGroup
+		for range 100 {
+			attempts.Go(func() {
+				msg, d := event(t.Context(), "1", "")
+				assert.ErrorIs(t, through(attempt, msg, untilCancelled), context.DeadlineExceeded)
+				assert.GreaterOrEqual(t, d.Fate.Took, timeout)
+				assert.LessOrEqual(t, d.Fate.Took, timeout+timeout/1000)
+				assert.NoError(t, msg.Context().Err(), "the message has its own context back")
+			})
+			time.Sleep(7 * time.Millisecond)
+		}
+		attempts.Wait()
+	})
+}
+
+func TestAHandlersContextEndsWhenItReturns(t *testing.T) {
+	t.Parallel()
+	chain := guarded(t.Context(), time.Hour)
+	for range 2 {
+		msg, _ := event(t.Context(), "1", "")
+		given := make(chan context.Context, 1)
+		assert.NoError(t, through(chain, msg, func(msg *message.Message) error {
+			given <- msg.Context()
+			return msg.Context().Err()
+		}))
+		assert.ErrorIs(t, (<-given).Err(), context.Canceled)
+	}
 }

@@ -17,6 +17,7 @@ import (
 func Identify(route webhook.Route) message.HandlerMiddleware {
 	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
 		growStack(false)
+		msg.SetContext(webhook.WithDelivery(msg.Context(), d)) // each middleware would look past the router's five values
 		d.Route = route.Name
 		d.ContentType = cmp.Or(d.ContentType, route.ContentType)
 		d.ID, d.IDKind = FindID(msg, d, route.IDFrom)

@@ -16,7 +16,7 @@ func Match(patterns webhook.Patterns) message.HandlerMiddleware {
 		patterns)}
 
 	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
-		if d.Routed && !patterns.Match(d.RoutingKey) {
+		if d.Unmatched(patterns) {
 			return stale
 		}
 		return next(msg)

@@ -13,7 +13,7 @@ import (
 // Events without a key, and those that the route does not match, go through the chain here.
 func Sort(workQueue string, policy webhook.Policy) message.HandlerMiddleware {
 	return middleware.New(func(msg *message.Message, d *webhook.Delivery, next middleware.Next) error {
-		if d.Queue != workQueue || d.OrderKey == "" || d.Routed && !policy.Match.Match(d.RoutingKey) {
+		if d.Queue != workQueue || d.OrderKey == "" || d.Unmatched(policy.Match) {
 			return next(msg)
 		}
 		d.Fate = webhook.Fate{Outcome: webhook.Sorted, Lane: policy.LaneOf(d.OrderKey)}

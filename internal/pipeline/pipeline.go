@@ -27,9 +27,10 @@ type Config struct {
 	Log       *slog.Logger
 
 	// These are optional.
-	Scrub   func(string) string       // masks secrets in a failure's text
-	Observe middleware.Observer       // is told of every fate
-	Trace   message.HandlerMiddleware // runs around each attempt
+	Scrub    func(string) string       // masks secrets in a failure's text
+	Observe  middleware.Observer       // is told of every fate
+	Trace    message.HandlerMiddleware // runs around each attempt
+	Forwards map[string]bool           // the routes whose handler is the forwarder
 }
 
 // Pipeline builds each route's chain.
@@ -61,7 +62,8 @@ func (p *Pipeline) Chain(route webhook.Route) Chain {
 	names := rabbit.Names{Namespace: p.config.Namespace, Route: route.Name}
 	breaker := outage.NewBreaker(route.Concurrency, p.config.Log.With("route", route.Name))
 
-	route.Trusted = route.Trusted && p.config.Trace == nil // a span adds its header to the message
+	// The forwarder alone needs no isolating: it changes nothing, and returns when its context ends.
+	forwarderAlone := p.config.Forwards[route.Name] && len(route.Middleware) == 0 && p.config.Trace == nil
 
 	list := []message.HandlerMiddleware{
 		// Once for each delivery.
@@ -84,7 +86,9 @@ func (p *Pipeline) Chain(route webhook.Route) Chain {
 		when(route.Pause, breaker.Middleware()),
 		when(route.Rate > 0, middleware.Rate(route.Rate)),
 		p.crashes,
-		middleware.Attempt(life, route),
+		middleware.Attempt(life, route.Timeout),
+		when(!forwarderAlone, middleware.Isolate(route.Timeout)),
+		middleware.Recover(),
 		p.config.Trace,
 	}
 	list = slices.DeleteFunc(append(list, route.Middleware...), func(m message.HandlerMiddleware) bool { return m == nil })

@@ -22,6 +22,7 @@ type Connection struct {
 	settings Settings
 	name     string
 	log      *slog.Logger
+	readOnly bool
 
 	life  context.Context
 	close context.CancelFunc
@@ -45,6 +46,13 @@ func NewConnection(settings Settings, name string, log *slog.Logger) *Connection
 		settings: settings, name: name, log: log.With("connection", name),
 		life: life, close: cancel, dialing: make(chan struct{}, 1), held: map[string]*amqp.Channel{},
 	}
+}
+
+// NewConsumerConnection returns a connection that nothing may publish on, and that reads large bodies faster.
+func NewConsumerConnection(settings Settings, name string, log *slog.Logger) *Connection {
+	c := NewConnection(settings, name, log)
+	c.readOnly = true
+	return c
 }
 
 // Connected reports whether the connection is up now.
@@ -123,6 +131,11 @@ func (c *Connection) dial(ctx context.Context) (*link, error) {
 		if err != nil {
 			failures = append(failures, err)
 			continue
+		}
+		if c.readOnly {
+			// The client reserves at most this much for a body, and copies a larger one each time it grows. The number's
+			// only other use is to split what is published.
+			l.Config.FrameSize = assumedMaxMessage
 		}
 		c.log.Debug("connected to the broker", "node", n.address())
 		c.backoff.Reset()

@@ -81,6 +81,11 @@ func (d *Delivery) BodyOf(msg *message.Message) Body {
 	return Body{Bytes: msg.Payload, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding}
 }
 
+// Unmatched reports whether the delivery came through a binding that is not among the patterns.
+func (d *Delivery) Unmatched(patterns Patterns) bool {
+	return d.Routed && !patterns.Match(d.RoutingKey)
+}
+
 type deliveryKey struct{}
 
 // WithDelivery returns a context that carries d.

@@ -15,7 +15,6 @@ type Route struct {
 	Name       string // lower-case letters, digits and underscores
 	Handler    message.NoPublishHandlerFunc
 	Middleware []message.HandlerMiddleware // runs around each attempt, first outermost
-	Trusted    bool                        // the handler changes nothing, and returns when its context ends
 	Policy
 }
 
