@@ -90,15 +90,14 @@ func (c *Connection) Unbind(ctx context.Context, bindings ...Binding) error {
 // DeleteEmptyQueue deletes a queue unless it has messages or consumers. A quorum queue cannot test that and delete
 // itself in one step, so first cut off whatever feeds it.
 func (c *Connection) DeleteEmptyQueue(ctx context.Context, name string) error {
-	if state, err := c.Inspect(ctx, name); err != nil || !state.Exists {
-		return err
-	}
 	return c.do(ctx, func(ch *amqp.Channel) error {
 		state, err := awaitIdle(ctx, ch, name)
-		if err != nil {
+		switch {
+		case noSuchQueue(err):
+			return nil
+		case err != nil:
 			return err
-		}
-		if state.Messages > 0 {
+		case state.Messages > 0:
 			return fmt.Errorf("queue %s was not deleted: it has %d events", name, state.Messages)
 		}
 		_, err = ch.QueueDelete(name, false, false, false)

@@ -186,24 +186,6 @@ func (c *Connection) Declare(ctx context.Context, builder Builder) error {
 	return c.do(ctx, builder.build)
 }
 
-// QueueState is what AMQP tells about a queue.
-type QueueState struct {
-	Exists    bool
-	Ready     int // messages waiting; those that a consumer holds are not counted
-	Consumers int
-}
-
-// Inspect asks the broker about a queue, and changes nothing.
-func (c *Connection) Inspect(ctx context.Context, queue string) (QueueState, error) {
-	return withChannel(ctx, c, func(ch *amqp.Channel) (QueueState, error) {
-		q, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
-		if replyCode(err) == amqp.NotFound && !unreachable.MatchString(err.Error()) {
-			return QueueState{}, nil
-		}
-		return QueueState{Exists: err == nil, Ready: q.Messages, Consumers: q.Consumers}, err
-	})
-}
-
 // keepOpen calls session until ctx ends, with backoff between sessions that end early.
 func keepOpen(ctx context.Context, log *slog.Logger, complaint string, session func() error) {
 	var backoff wait.Backoff

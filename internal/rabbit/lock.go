@@ -86,14 +86,14 @@ func consumeIfFree(ch *amqp.Channel, name string) error {
 	arguments := Arguments{
 		"x-queue-type": "quorum", "x-single-active-consumer": true, "x-expires": lockExpiry.Milliseconds(),
 	}
-	for range 3 { // The broker also reports no consumers when the queue takes over 250 ms to answer.
-		queue, err := ch.QueueDeclare(name, true, false, false, false, arguments)
-		if err != nil {
-			return explain(err, "lock "+name, "Delete that queue")
-		}
-		if queue.Consumers > 0 {
-			return fmt.Errorf("%w %s", ErrLocked, name)
-		}
+	if _, err := ch.QueueDeclare(name, true, false, false, false, arguments); err != nil {
+		return explain(err, "lock "+name, "Delete that queue")
+	}
+	switch queue, err := inspect(ch, name); {
+	case err != nil:
+		return fmt.Errorf("lock %s: %w", name, err)
+	case queue.Consumers > 0:
+		return fmt.Errorf("%w %s", ErrLocked, name)
 	}
 	deliveries, err := ch.Consume(name, consumerTag, true, false, false, false, nil)
 	if err != nil {

@@ -132,12 +132,3 @@ func (m *mover) copyOf(original *amqp.Delivery) (exchange, key string, msg amqp.
 	}
 	return "", m.To, msg
 }
-
-// awaitIdle returns a queue's counts once it has no consumer. One that has gone is counted until its acks are applied.
-func awaitIdle(ctx context.Context, ch *amqp.Channel, queue string) (amqp.Queue, error) {
-	state, err := (&Scan{control: ch, queue: queue}).await(ctx, func(q amqp.Queue) bool { return q.Consumers == 0 })
-	if state.Consumers > 0 && ctx.Err() == nil {
-		err = fmt.Errorf("queue %s has consumers (%d), which must stop first", queue, state.Consumers)
-	}
-	return state, err
-}

@@ -7,11 +7,8 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"example.com/webhooks/internal/wait"
 )
 
 type (
@@ -33,8 +30,6 @@ const (
 	batchBytes   = 4 << 20
 	shelfBatches = 30 // leaves two for flushAcks
 	shelfSize    = 8192
-
-	scanPatience = 10 * time.Second
 )
 
 // ErrNoQueue means that the broker has no queue of that name.
@@ -67,12 +62,12 @@ func (c *Connection) Scan(ctx context.Context, queue string) (*Scan, error) {
 	}
 	s := &Scan{link: l, control: control, queue: queue, size: firstBatch, fresh: true}
 	// A reader that was killed loses its lock a moment before its messages are back.
-	state, err := s.await(ctx, func(q amqp.Queue) bool { return q.Consumers == 0 })
+	state, err := awaitIdle(ctx, control, queue)
 	switch {
 	case err == nil:
 		s.total = state.Messages
 		return s, nil
-	case replyCode(err) == amqp.NotFound && !unreachable.MatchString(err.Error()):
+	case noSuchQueue(err):
 		err = fmt.Errorf("%w %s", ErrNoQueue, queue)
 	case state.Consumers > 0 && ctx.Err() == nil:
 		err = fmt.Errorf("%s cannot be read in full: another program consumes it, or a broker node died during a read "+
@@ -123,7 +118,7 @@ func (s *Scan) fill(ctx context.Context) error {
 	s.batch = make([]Message, 0, s.next.size)
 	err := s.next.collect(func(m Message) { s.batch = append(s.batch, m) }, func() bool {
 		var state amqp.Queue
-		state, inspectErr = s.inspect()
+		state, inspectErr = inspect(s.control, s.queue)
 		return inspectErr != nil || state.Messages == 0 || ctx.Err() != nil
 	})
 	s.next = nil
@@ -193,14 +188,10 @@ func (s *Scan) Close() error {
 		err = s.flushAcks()
 	}
 	for _, h := range s.shelves {
-		before, _ := s.inspect()
-		if closeErr := h.Close(); err == nil {
-			err = closeErr
-		}
 		if err == nil {
-			_, _ = s.await(ctx, func(q amqp.Queue) bool {
-				return q.Messages >= before.Messages+h.taken-h.removed
-			})
+			err = s.handBack(ctx, h)
+		} else {
+			_ = h.Close()
 		}
 	}
 	s.shelves = nil
@@ -210,29 +201,13 @@ func (s *Scan) Close() error {
 	return nil
 }
 
-// inspect asks again after a slow "empty", which is also what the broker says of a queue that took 250 ms to answer.
-func (s *Scan) inspect() (state amqp.Queue, err error) {
-	for range 8 {
-		began := time.Now()
-		state, err = s.control.QueueDeclarePassive(s.queue, true, false, false, false, nil)
-		if err != nil || state.Messages+state.Consumers > 0 || time.Since(began) < 250*time.Millisecond {
-			break
-		}
+// handBack closes a shelf, and waits for its messages to be in the queue again, so that the next shelf's go behind.
+func (s *Scan) handBack(ctx context.Context, h *shelf) error {
+	before, err := inspect(s.control, s.queue)
+	if err = cmp.Or(err, h.Close()); err != nil {
+		return err
 	}
-	return state, err
-}
-
-// await polls the queue's counts until they are as wanted, for scanPatience at most.
-func (s *Scan) await(ctx context.Context, wanted func(amqp.Queue) bool) (amqp.Queue, error) {
-	ctx, cancel := context.WithTimeout(ctx, scanPatience)
-	defer cancel()
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		state, err := s.inspect()
-		if err != nil || wanted(state) {
-			return state, err
-		}
-		if err := wait.For(ctx, pause); err != nil {
-			return state, err
-		}
-	}
+	back := before.Messages + h.taken - h.removed // never reached if some expire meanwhile, which is no failure
+	_, _ = await(ctx, s.control, s.queue, func(q amqp.Queue) bool { return q.Messages >= back })
+	return nil
 }
