@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -19,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/webhooks/internal/testenv"
 	"example.com/webhooks/tests/harness"
 )
 
@@ -189,16 +189,11 @@ type browser struct {
 
 func newBrowser(t *testing.T) browser {
 	t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Chromium(t)),
 		chromedp.DisableGPU, chromedp.UserDataDir(harness.TempDir(t)), chromedp.WSURLReadTimeout(harness.Patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-sync", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0)) // it will not start as root otherwise
-	for _, name := range []string{"chromium", "google-chrome"} {
-		if path, err := exec.LookPath(name); err == nil {
-			options = append(options, chromedp.ExecPath(path))
-		}
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), 3*harness.Patience)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
@@ -206,7 +201,7 @@ func newBrowser(t *testing.T) browser {
 	tab, cancel := chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
 	size := chromedp.EmulateViewport(1240, 800, chromedp.EmulateScale(1.5))
-	require.NoError(t, chromedp.Do(tab, size), "this test needs Chromium")
+	require.NoError(t, chromedp.Do(tab, size))
 	return browser{t, tab}
 }
 

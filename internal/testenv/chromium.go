@@ -17,7 +17,8 @@ func Chromium(tb testing.TB) string {
 
 func findChromium() (string, error) {
 	for _, name := range []string{
-		"chromium", "chromium-browser", "google-chrome",
+		"google-chrome", // first, since Ubuntu denies a sandbox to most builds of Chromium
+		"chromium", "chromium-browser",
 		"/Applications/Chromium.app/Contents/MacOS/Chromium",
 		"/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 	} {

@@ -8,43 +8,150 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 )
 
-var errNoMicromamba = errors.New("micromamba is not on PATH, and it installs the private RabbitMQ and Valkey. " +
-	"Get it with `brew install micromamba`, or as https://mamba.readthedocs.io shows")
+// program says what each way of getting a server calls it.
+type program struct {
+	commands []string // any of these will do; conda-forge and the image have the first
 
-// install gets a conda-forge package, such as rabbitmq-server=4.2, and returns the folder of its programs. conda-forge
-// has several versions of RabbitMQ side by side, for Linux and macOS, and needs neither root nor a daemon.
-func install(ctx context.Context, spec string) (bin string, err error) {
+	// RabbitMQ's version is in the name of one of its plugins. Nil stands for any version.
+	wanted, tolerated *regexp.Regexp
+
+	conda, image, apt, brew string
+}
+
+// source is where a server runs from: folders to put on PATH, or a Docker image.
+type source struct {
+	command string
+	dirs    []string
+	env     []string
+	image   string
+}
+
+// find takes the first way that works. Those that cannot choose a version come last.
+func (p program) find(ctx context.Context) (source, error) {
+	if from, err := p.installed(p.wanted); err == nil {
+		return from, nil
+	}
 	tools, err := lockTools()
 	if err != nil {
-		return "", err
+		return source{}, err
 	}
 	defer tools.Close()
-	prefix := filepath.Join(tools.Name(), strings.ReplaceAll(spec, "=", "-"))
-	bin = filepath.Join(prefix, "bin")
 
-	// The receipt is written last and names the prefix, so a broken or moved installation is made again.
+	var failures []error
+	for _, way := range []struct {
+		name string
+		get  func() (source, error)
+	}{
+		{"conda-forge", func() (source, error) { return p.fromConda(ctx, tools.Name()) }},
+		{"Docker", func() (source, error) { return p.fromDocker(ctx) }},
+		{"this machine", func() (source, error) { return p.installed(p.tolerated) }},
+		{"apt", func() (source, error) { return p.fromApt(ctx, tools.Name()) }},
+		{"Homebrew", func() (source, error) { return p.fromBrew(ctx) }},
+	} {
+		from, err := way.get()
+		if err == nil {
+			return from, nil
+		}
+		failures = append(failures, fmt.Errorf("  %s: %w", way.name, err))
+	}
+	return source{}, fmt.Errorf("cannot get %s. Install micromamba, with `brew install micromamba` or as "+
+		"https://mamba.readthedocs.io shows, or start Docker. What was tried:\n%w", p.conda, errors.Join(failures...))
+}
+
+// installed also looks where packages put servers off PATH. Debian's RabbitMQ on PATH runs only the system's own node.
+func (p program) installed(version *regexp.Regexp) (source, error) {
+	offPath := []string{"/usr/lib/rabbitmq/bin", "/opt/homebrew/sbin", "/usr/local/sbin"}
+	return p.lookIn(append(filepath.SplitList(os.Getenv("PATH")), offPath...), version)
+}
+
+func (p program) lookIn(dirs []string, version *regexp.Regexp) (source, error) {
+	suits := func(plugin os.DirEntry) bool { return version.MatchString(plugin.Name()) }
+	for _, dir := range dirs {
+		for _, command := range p.commands {
+			target, err := filepath.EvalSymlinks(filepath.Join(dir, command))
+			if err != nil || !filepath.IsAbs(target) {
+				continue
+			}
+			plugins, _ := os.ReadDir(filepath.Join(target, "../../plugins"))
+			if version == nil || slices.ContainsFunc(plugins, suits) {
+				return source{command: command, dirs: []string{filepath.Dir(target), dir}}, nil
+			}
+		}
+	}
+	return source{}, errors.New("has no suitable version")
+}
+
+func (p program) fromConda(ctx context.Context, tools string) (source, error) {
+	prefix := filepath.Join(tools, strings.ReplaceAll(p.conda, "=", "-"))
+	// Its own installer makes micromamba a shell function, and leaves the program's path in MAMBA_EXE.
+	err := installOnce(ctx, prefix, cmp.Or(os.Getenv("MAMBA_EXE"), "micromamba"),
+		"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge", p.conda)
+	return source{command: p.commands[0], dirs: []string{filepath.Join(prefix, "bin")}}, err
+}
+
+// aptUnpack puts the package $2, and what it needs that the machine lacks, in the folder $1. Installing it would take
+// root, and would start a service.
+const aptUnpack = `
+mkdir -p "$1/apt/archives/partial" "$1/apt/lists/partial"
+cd "$1"
+private="-qq -o Debug::NoLocking=true -o Dir::Cache=$1/apt -o Dir::State::Lists=$1/apt/lists"
+apt-get $private update
+apt-get $private install --download-only --reinstall --no-install-recommends "$2"
+for package in apt/archives/*.deb; do dpkg --extract "$package" .; done
+rm -r apt
+if [ -f usr/lib/erlang/bin/erl ]; then sed -i "s|/usr/lib/erlang|$1&|" usr/lib/erlang/bin/erl; fi`
+
+func (p program) fromApt(ctx context.Context, tools string) (source, error) {
+	if _, err := exec.LookPath("apt-get"); err != nil {
+		return source{}, err
+	}
+	prefix := filepath.Join(tools, "apt-"+p.apt)
+	if err := installOnce(ctx, prefix, "sh", "-ec", aptUnpack, "sh", prefix, p.apt); err != nil {
+		return source{}, err
+	}
+	from, err := p.lookIn([]string{prefix + "/usr/lib/rabbitmq/bin", prefix + "/usr/bin"}, p.tolerated)
+	libraries, _ := filepath.Glob(prefix + "/usr/lib/*-linux-*")
+	from.dirs = append(from.dirs, prefix+"/usr/lib/erlang/bin")
+	from.env = []string{"LD_LIBRARY_PATH=" + strings.Join(libraries, ":"), "ERL_LIBS=" + prefix + "/usr/lib/erlang/lib"}
+	return from, err
+}
+
+// fromBrew starts no service: only `brew services` does.
+func (p program) fromBrew(ctx context.Context) (source, error) {
+	if err := run(ctx, "brew", "install", p.brew); err != nil {
+		return source{}, err
+	}
+	return p.installed(p.tolerated)
+}
+
+// installOnce runs a command that fills the folder prefix, unless one has. The receipt is written last and names the
+// folder, so a broken or moved installation is made again.
+func installOnce(ctx context.Context, prefix, name string, args ...string) error {
 	receipt := filepath.Join(prefix, "installed-at")
 	if at, _ := os.ReadFile(receipt); string(at) == prefix {
-		return bin, nil
-	}
-	// Its own installer makes micromamba a shell function, and leaves the program's path in MAMBA_EXE.
-	micromamba, err := exec.LookPath(cmp.Or(os.Getenv("MAMBA_EXE"), "micromamba"))
-	if err != nil {
-		return "", errNoMicromamba
+		return nil
 	}
 	if err := os.RemoveAll(prefix); err != nil {
-		return "", err
+		return err
 	}
-	out, err := exec.CommandContext(ctx, micromamba, "create", "--yes", "--quiet", "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge", spec).CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("install %s from conda-forge: %w\n%s", spec, err, out)
+	if err := run(ctx, name, args...); err != nil {
+		return err
 	}
-	return bin, os.WriteFile(receipt, []byte(prefix), 0o600)
+	return os.WriteFile(receipt, []byte(prefix), 0o600)
+}
+
+func run(ctx context.Context, name string, args ...string) error {
+	out, err := exec.CommandContext(ctx, name, args...).CombinedOutput()
+	if err != nil && len(out) > 0 {
+		return fmt.Errorf("%w: %s", err, strings.TrimSpace(string(out)))
+	}
+	return err
 }
 
 // lockTools opens the folder that servers are installed in, and holds it until it is closed: packages are tested in
@@ -72,18 +179,4 @@ func lockTools() (*os.File, error) {
 		return nil, errors.Join(err, dir.Close())
 	}
 	return dir, nil
-}
-
-// Root returns the top folder of the repository that holds the working directory.
-func Root() (string, error) {
-	dir, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			return dir, nil
-		}
-	}
-	return "", errors.New("no go.mod here or above: run this inside the repository")
 }

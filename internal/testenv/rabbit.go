@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,17 +38,15 @@ type RabbitOptions struct {
 type Rabbit struct {
 	*server
 
-	name           string
-	managementPort int
-	network        *erlangNetwork
+	name    string
+	network *erlangNetwork
 }
 
 // erlangNetwork is what the nodes of one cluster share. The first node to be prepared owns the port mapper.
 type erlangNetwork struct {
 	cookie string
-	port   int
 	owner  *Rabbit
-	epmd   *Process
+	epmd   *server
 }
 
 // StartRabbit starts a node and waits until it takes connections.
@@ -67,7 +66,7 @@ func StartRabbit(ctx context.Context, opts RabbitOptions) (*Rabbit, error) {
 func (r *Rabbit) URL() string { return "amqp://guest:guest@" + r.Addr() + "/" }
 
 // ManagementURL returns the base URL, with credentials, of the HTTP API. It needs the [Management] plugin.
-func (r *Rabbit) ManagementURL() string { return "http://guest:guest@" + loopback(r.managementPort) }
+func (r *Rabbit) ManagementURL() string { return "http://guest:guest@" + loopback(r.webPort) }
 
 // Name returns the node's Erlang name.
 func (r *Rabbit) Name() string { return r.name }
@@ -76,7 +75,8 @@ func (r *Rabbit) Name() string { return r.name }
 func (r *Rabbit) Ctl(args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), bootTimeout)
 	defer cancel()
-	out, err := r.command(ctx, "rabbitmqctl", append([]string{"--quiet"}, args...)...).CombinedOutput()
+	cmd, _ := r.command(ctx, "rabbitmqctl", append([]string{"--quiet"}, args...)...)
+	out, err := cmd.CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("rabbitmqctl %s: %w\n%s", strings.Join(args, " "), err, out)
 	}
@@ -104,33 +104,50 @@ func (r *Rabbit) Close() {
 	}
 }
 
+// rabbitMQ describes the version that was asked for. When none was, any from 3.10 on is better than no server.
+func rabbitMQ(asked string) program {
+	version := cmp.Or(asked, defaultRabbitMQ)
+	wanted := regexp.MustCompile(`^rabbit-` + regexp.QuoteMeta(version) + `\b`)
+	tolerated := wanted
+	if asked == "" {
+		tolerated = regexp.MustCompile(`^rabbit-(3\.1\d|[4-9])\.`)
+	}
+	return program{
+		commands: []string{"rabbitmq-server"}, wanted: wanted, tolerated: tolerated,
+		conda: "rabbitmq-server=" + version, image: "rabbitmq:" + version, apt: "rabbitmq-server", brew: "rabbitmq",
+	}
+}
+
 func prepareRabbit(ctx context.Context, opts RabbitOptions, network *erlangNetwork) (*Rabbit, error) {
-	s, err := newServer(ctx, "rabbitmq-server="+cmp.Or(opts.Version, os.Getenv(EnvRabbitMQ), defaultRabbitMQ))
+	s, err := newServer(ctx, rabbitMQ(cmp.Or(opts.Version, os.Getenv(EnvRabbitMQ))))
 	if err != nil {
 		return nil, err
 	}
 	r := &Rabbit{server: s, name: "rabbit_" + randomName() + "@localhost", network: network}
-	if err := errors.Join(network.open(ctx, r), r.configure(opts)); err != nil {
+	if err = network.open(ctx, r); err == nil {
+		err = r.configure(opts)
+	}
+	if err != nil {
 		r.Close()
 		return nil, err
 	}
 	return r, nil
 }
 
-func (n *erlangNetwork) open(ctx context.Context, r *Rabbit) (err error) {
-	if n.cookie != "" {
+func (n *erlangNetwork) open(ctx context.Context, r *Rabbit) error {
+	if n.owner != nil {
 		return nil
 	}
-	n.cookie = rand.Text()
-	if n.port, err = FreePort(); err != nil {
+	port, err := FreePort()
+	if err != nil {
 		return err
 	}
-	epmd := r.command(context.WithoutCancel(ctx), "epmd", "-address", "127.0.0.1", "-port", strconv.Itoa(n.port))
-	if n.epmd, err = StartProcess(epmd); err != nil {
-		return err
+	n.cookie, n.owner, n.epmd = rand.Text(), r, &server{
+		from: r.from, dir: r.dir, port: port, args: []string{"-address", "127.0.0.1", "-port", strconv.Itoa(port)},
+		hello: "\x00\x01n", replies: []string{"\x00\x00"}, // asked for its names, it begins with its port
 	}
-	n.owner = r
-	return nil
+	n.epmd.from.command = "epmd"
+	return n.epmd.Start(ctx)
 }
 
 func (r *Rabbit) configure(opts RabbitOptions) error {
@@ -140,14 +157,14 @@ func (r *Rabbit) configure(opts RabbitOptions) error {
 	}
 	config := []string{"listeners.tcp.default = " + r.Addr()}
 	if slices.Contains(opts.Plugins, Management) {
-		if r.managementPort, err = FreePort(); err != nil {
+		if r.webPort, err = FreePort(); err != nil {
 			return err
 		}
-		config = append(config, "management.tcp.ip = 127.0.0.1", "management.tcp.port = "+strconv.Itoa(r.managementPort))
+		config = append(config, "management.tcp.ip = 127.0.0.1", "management.tcp.port = "+strconv.Itoa(r.webPort))
 	}
 	config = append(config, opts.Config...)
 
-	r.argv, r.hello, r.replies = []string{"rabbitmq-server"}, "AMQP\x00\x00\x09\x01", []string{"\x01"}
+	r.hello, r.replies = "AMQP\x00\x00\x09\x01", []string{"\x01"}
 	r.env = []string{
 		"HOME=" + r.dir,
 		"RABBITMQ_NODENAME=" + r.name,
@@ -162,7 +179,7 @@ func (r *Rabbit) configure(opts RabbitOptions) error {
 		"RABBITMQ_DIST_PORT=" + strconv.Itoa(distributionPort),
 		"RABBITMQ_SCHEDULER_BIND_TYPE=u", // several nodes share the cores
 		"RUNNING_UNDER_SYSTEMD=true",     // the start script then execs the VM, so PID is the broker's own
-		"ERL_EPMD_PORT=" + strconv.Itoa(r.network.port),
+		"ERL_EPMD_PORT=" + strconv.Itoa(r.network.epmd.port),
 		"ERL_AFLAGS=" + erlangFlags,
 	}
 	return errors.Join(

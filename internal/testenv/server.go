@@ -11,29 +11,33 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // bootTimeout is generous because several brokers may be booting on a small machine.
 const bootTimeout = 3 * time.Minute
 
-// server is what RabbitMQ and Valkey have in common: a command that can be run again on the same folder and ports.
+// server is what RabbitMQ, epmd and Valkey share: a command that can be run again on the same folder and ports.
 type server struct {
-	bin     string // the folder of its programs
+	from    source
 	dir     string
-	argv    []string
+	args    []string
 	env     []string
 	port    int
 	hello   string   // what a client says first
 	replies []string // how the answer may begin, once the server is up
+	webPort int      // of its HTTP API, if it has one; RabbitMQ opens that last
 
 	proc      *Process
+	container string // its name, under Docker
 	removeDir func()
 }
 
-// newServer installs a conda-forge package, and gives its server a port and a folder.
-func newServer(ctx context.Context, spec string) (s *server, err error) {
+// newServer finds or installs a server, and gives it a port and a folder.
+func newServer(ctx context.Context, p program) (s *server, err error) {
 	s = &server{}
-	if s.bin, err = install(ctx, spec); err != nil {
+	if s.from, err = p.find(ctx); err != nil {
 		return nil, err
 	}
 	if s.port, err = FreePort(); err != nil {
@@ -46,32 +50,32 @@ func newServer(ctx context.Context, spec string) (s *server, err error) {
 // Addr returns the host and port that clients connect to.
 func (s *server) Addr() string { return loopback(s.port) }
 
-// PID returns the server's process id.
+// PID returns the server's process id. Under Docker it is the client's, so use Signal to send one.
 func (s *server) PID() int { return s.proc.PID() }
+
+// Signal sends sig, unless the server has ended.
+func (s *server) Signal(sig syscall.Signal) {
+	if s.from.image == "" {
+		s.proc.Signal(sig)
+		return
+	}
+	_ = run(context.Background(), "docker", "kill", "--signal", unix.SignalName(sig), s.container)
+}
 
 // Start starts the server again after Kill or Stop, on the same data and ports, and waits until it answers.
 func (s *server) Start(ctx context.Context) error {
-	log, err := os.OpenFile(s.path("server.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
+	if err := s.launch(); err != nil {
+		return fmt.Errorf("start %s: %w", s.from.command, err)
 	}
-	defer log.Close()
-
-	cmd := s.command(context.WithoutCancel(ctx), s.argv[0], s.argv[1:]...)
-	cmd.Stdout, cmd.Stderr = log, log
-	if s.proc, err = StartProcess(cmd); err != nil {
-		return fmt.Errorf("start %s: %w", s.argv[0], err)
-	}
-
 	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
 	defer cancel()
 	for !s.answers() {
 		select {
 		case <-s.proc.Done():
-			return fmt.Errorf("%s exited as it started:\n%s", s.argv[0], s.log())
+			return fmt.Errorf("%s exited as it started:\n%s", s.from.command, s.log())
 		case <-ctx.Done():
 			s.Kill()
-			return fmt.Errorf("%s did not answer: %w\n%s", s.argv[0], ctx.Err(), s.log())
+			return fmt.Errorf("%s did not answer: %w\n%s", s.from.command, ctx.Err(), s.log())
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
@@ -87,7 +91,7 @@ func (s *server) Kill() {
 
 // Stop shuts the server down in good order, and waits for it to end.
 func (s *server) Stop() {
-	s.proc.Signal(syscall.SIGTERM)
+	s.Signal(syscall.SIGTERM)
 	select {
 	case <-s.proc.Done():
 	case <-time.After(bootTimeout):
@@ -102,6 +106,9 @@ func (s *server) Close() {
 }
 
 func (s *server) answers() bool {
+	if s.webPort != 0 && !listens(loopback(s.webPort)) {
+		return false
+	}
 	conn, err := net.DialTimeout("tcp", s.Addr(), time.Second)
 	if err != nil {
 		return false
@@ -121,11 +128,33 @@ func (s *server) log() []byte {
 	return text
 }
 
-// command runs one of the server's programs. It inherits only PATH, so that a developer's own RABBITMQ_ variables
-// cannot point a test at their data.
-func (s *server) command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, filepath.Join(s.bin, program), args...)
+func (s *server) launch() error {
+	log, err := os.OpenFile(s.path("server.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+
+	cmd, container := s.command(context.Background(), s.from.command, s.args...)
+	cmd.Stdout, cmd.Stderr = log, log
+	cleanUp := ""
+	if s.container = container; container != "" { // it would outlive its client
+		cleanUp = "docker rm --force --volumes " + container
+	}
+	s.proc, err = startProcess(cmd, cleanUp)
+	return err
+}
+
+// command runs one of the server's programs, through env(1) so that the new PATH finds it. Nothing else is inherited,
+// so that a developer's own RABBITMQ_ variables cannot point a test at their data.
+func (s *server) command(ctx context.Context, program string, args ...string) (cmd *exec.Cmd, container string) {
+	if s.from.image != "" {
+		container = "webhooks-" + randomName()
+		return s.inContainer(ctx, container, program, args), container
+	}
+	cmd = exec.CommandContext(ctx, "env", append([]string{program}, args...)...)
 	cmd.Dir = s.dir
-	cmd.Env = append([]string{"PATH=" + s.bin + ":" + os.Getenv("PATH"), "LANG=C.UTF-8"}, s.env...)
-	return cmd
+	path := strings.Join(s.from.dirs, ":") + ":" + os.Getenv("PATH")
+	cmd.Env = slices.Concat([]string{"PATH=" + path, "LANG=C.UTF-8"}, s.from.env, s.env)
+	return cmd, ""
 }

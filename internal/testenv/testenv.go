@@ -4,14 +4,16 @@
 // reconfigures a server takes a private one from [NewRabbit] or [NewValkey]. Programs call [StartRabbit],
 // [StartCluster], [StartValkey] or [StartServers], which return errors.
 //
-// Every server comes from conda-forge, through micromamba. It listens on loopback only and dies with the process that
-// started it, however that process ends.
+// A server is one that is installed already, or else comes from conda-forge, Docker, apt or Homebrew: see install.go.
+// It listens on loopback only and dies with the process that started it, however that process ends.
 package testenv
 
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -109,6 +111,20 @@ func Namespace(tb testing.TB) string {
 
 // DataDir returns the folder of real payloads, or "" when there is none and tests should use their own samples.
 func DataDir() string { return os.Getenv(EnvData) }
+
+// Root returns the top folder of the repository that holds the working directory.
+func Root() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir, nil
+		}
+	}
+	return "", errors.New("no go.mod here or above: run this inside the repository")
+}
 
 // need skips the test under -short. Otherwise a missing server is a failure, so that it cannot pass for a green run.
 func need[T any](tb testing.TB, start func() (T, error)) T {

@@ -1,9 +1,9 @@
-package testenv_test
+package testenv
 
 import (
 	"bufio"
 	"fmt"
-	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -12,33 +12,20 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
-
-	"example.com/webhooks/internal/testenv"
 )
 
 const envDoomed = "TESTENV_DOOMED"
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { Main(m) }
 
 // This tells a newcomer what to install, minutes before the console's test would fail for want of it.
-func TestABrowserIsInstalled(t *testing.T) { require.FileExists(t, testenv.Chromium(t)) }
-
-func TestWhatPreventsAnInstallationIsNamedWithItsCure(t *testing.T) {
-	empty := t.TempDir()
-	t.Setenv("PATH", empty)
-	t.Setenv("MAMBA_EXE", "")
-	for tools, cure := range map[string]string{empty: "brew install micromamba", empty + "/a b": "with no space"} {
-		t.Setenv(testenv.EnvTools, tools)
-		_, err := testenv.StartValkey(t.Context())
-		require.ErrorContains(t, err, cure)
-	}
-}
+func TestABrowserIsInstalled(t *testing.T) { require.FileExists(t, Chromium(t)) }
 
 func TestNothingOutlivesAKilledProgram(t *testing.T) {
 	if os.Getenv(envDoomed) != "" {
-		dir, _, err := testenv.TempDir()
+		dir, _, err := TempDir()
 		require.NoError(t, err)
-		fmt.Println(testenv.NewValkey(t).Addr(), dir)
+		fmt.Println(NewValkey(t).Addr(), dir)
 		time.Sleep(time.Minute)
 		return
 	}
@@ -65,7 +52,7 @@ func TestNothingOutlivesAKilledProgram(t *testing.T) {
 }
 
 func TestAServerComesBackOnItsPort(t *testing.T) {
-	valkey := testenv.NewValkey(t)
+	valkey := NewValkey(t)
 	for _, end := range []func(){valkey.Kill, valkey.Stop} {
 		end()
 		require.False(t, listens(valkey.Addr()))
@@ -74,16 +61,21 @@ func TestAServerComesBackOnItsPort(t *testing.T) {
 	}
 }
 
+func TestABrokerHasStartedOnlyOnceItsHTTPAPIHas(t *testing.T) {
+	node := NewRabbit(t, RabbitOptions{Plugins: []string{Management}})
+	require.NoError(t, manage(http.MethodGet, node.ManagementURL()+"/api/queues?page=1", &listing{}))
+}
+
 func TestOnlyTheEndedTestsNamespaceIsDeleted(t *testing.T) {
-	testenv.ManagementURL(t)
-	conn, err := amqp.Dial(testenv.AMQPURL(t))
+	ManagementURL(t)
+	conn, err := amqp.Dial(AMQPURL(t))
 	require.NoError(t, err)
 	defer conn.Close()
 	ch, err := conn.Channel()
 	require.NoError(t, err)
 	declare := func(t *testing.T) string {
 		t.Helper()
-		queue, err := ch.QueueDeclare(testenv.Namespace(t)+".work", true, false, false, false, nil)
+		queue, err := ch.QueueDeclare(Namespace(t)+".work", true, false, false, false, nil)
 		require.NoError(t, err)
 		return queue.Name
 	}
@@ -96,9 +88,4 @@ func TestOnlyTheEndedTestsNamespaceIsDeleted(t *testing.T) {
 	require.NoError(t, err)
 	_, err = ch.QueueDeclarePassive(deleted, true, false, false, false, nil)
 	require.ErrorContains(t, err, "NOT_FOUND")
-}
-
-func listens(addr string) bool {
-	conn, err := net.Dial("tcp", addr)
-	return err == nil && conn.Close() == nil
 }
