@@ -23,9 +23,8 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
-      # The tests get RabbitMQ and Valkey from conda-forge.
+      # For the servers and the deployment tools, which come from conda-forge.
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      # As root, which buildah needs to give the image's files their real owner.
-      - run: sudo --preserve-env env "PATH=$PATH" sh .ci/run
+      - run: sh .ci/run
