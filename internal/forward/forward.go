@@ -10,11 +10,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -27,14 +27,10 @@ type Endpoint struct {
 }
 
 // New checks the settings and reads the proxy variables. It does not connect.
-func New(settings Settings) (*Endpoint, error) {
-	parsed, problems := settings.parse()
-	var errs []error
-	for _, name := range slices.Sorted(maps.Keys(problems)) {
-		errs = append(errs, fmt.Errorf("%s %w", name, problems[name]))
-	}
-	if len(errs) > 0 {
-		return nil, errors.Join(errs...)
+func New(s Settings) (*Endpoint, error) {
+	parsed, problems := s.parse()
+	if len(problems) > 0 {
+		return nil, settings.Problems(problems)
 	}
 	dialer, err := newDialer(parsed.url)
 	if err != nil {
@@ -64,8 +60,8 @@ func (e *Endpoint) Handle(msg *message.Message) error {
 // Post sends value as JSON, and returns an error that a handler can return as it is. A []byte is sent unchanged and
 // labelled JSON; to send another type, pass a [webhook.Body].
 //
-// ctx gives the deadline and the event's Idempotency-Key, so an endpoint that honours the key takes a second Post for
-// the same event as a repeat of the first.
+// ctx gives the deadline, the trace and the event's Idempotency-Key. An endpoint that honours the key takes a second
+// Post for the same event as a repeat of the first.
 func (e *Endpoint) Post(ctx context.Context, value any) (err error) {
 	body := webhook.Body{ContentType: "application/json"}
 	switch value := value.(type) {
@@ -82,7 +78,9 @@ func (e *Endpoint) Post(ctx context.Context, value any) (err error) {
 			return webhook.Permanent(fmt.Errorf("encode the request: %w", err))
 		}
 	}
-	return e.post(ctx, body, nil)
+	header := webhook.DeliveryOf(ctx).Header
+	trace := message.Metadata{"traceparent": header.Get("traceparent"), "tracestate": header.Get("tracestate")}
+	return e.post(ctx, body, trace)
 }
 
 // Close closes the idle connections. Calls under way finish, and then close theirs.

@@ -1,63 +1,19 @@
 package ingress
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"os"
 	"runtime/debug"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/valyala/fasthttp"
-	"golang.org/x/sync/errgroup"
 
 	"example.com/webhooks/internal/ingress/provider"
 	"example.com/webhooks/internal/webhook"
 )
-
-// result is what became of a request. It is a metric label.
-type result string
-
-const (
-	accepted      result = "accepted"
-	ignored       result = "ignored"
-	handshake     result = "handshake"
-	unauthorized  result = "unauthorized"
-	unknownSource result = "unknown_source"
-	tooLarge      result = "too_large"
-	badRequest    result = "bad_request"
-	overloaded    result = "overloaded"  // no memory for the body
-	unavailable   result = "unavailable" // the broker did not confirm
-	failed        result = "failed"      // a bug
-)
-
-// retryAfter is the number of seconds that a 503 asks the sender to wait.
-const retryAfter = "5"
-
-// verdict is a result with its answer.
-type verdict struct {
-	provider.Answer
-	result result
-	cause  error // for the log alone
-}
-
-func refuse(r result, status int, why string) verdict {
-	return verdict{result: r, Answer: provider.Answer{Status: status, Body: why + "\n"}}
-}
-
-func (v verdict) because(err error) verdict {
-	v.cause = err
-	return v
-}
-
-func (s *Server) tooLarge() verdict {
-	return refuse(tooLarge, http.StatusRequestEntityTooLarge, "the body is larger than "+s.settings.MaxBody.String())
-}
 
 func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 	src := s.sourceOf(ctx)
@@ -160,70 +116,4 @@ func readEvents(src *source, r *provider.Request) ([]provider.Event, provider.An
 		defer inflating.Unlock()
 	}
 	return src.provider.Read(r)
-}
-
-// publish returns once the broker has confirmed every event that is not ignored, and reports whether there was one.
-func (s *Server) publish(src *source, r *provider.Request, events []provider.Event) (queued bool, err error) {
-	// A large body has to be compressed and written to disk, and its senders wait 10 s and never retry. So it gets
-	// more time, unless the broker is known to be down or blocked.
-	extra := time.Duration(len(r.Body)/(4<<20)) * time.Second
-	ctx, cancel := context.WithTimeout(context.Background(), s.settings.ConfirmTimeout+extra)
-	defer cancel()
-	if extra > 0 {
-		defer time.AfterFunc(s.settings.ConfirmTimeout, func() {
-			if !s.BrokerReady() {
-				cancel()
-			}
-		}).Stop()
-	}
-
-	byKey := map[string][]*message.Message{}
-	for _, e := range events {
-		if key := routingKey(src.Name, e.Type); !src.ignored.Match(key) {
-			byKey[key] = append(byKey[key], newMessage(ctx, src, r, e))
-		}
-	}
-	// The types in a batch share one deadline, so they must not wait for one another's confirms.
-	var batch errgroup.Group
-	for key, messages := range byKey {
-		if len(byKey) == 1 {
-			return true, s.send(ctx, key, messages)
-		}
-		batch.Go(func() error { return s.send(ctx, key, messages) })
-	}
-	return len(byKey) > 0, batch.Wait()
-}
-
-func (s *Server) send(ctx context.Context, key string, messages []*message.Message) error {
-	if err := s.publisher.Publish(key, messages...); err != nil {
-		return err
-	}
-	for _, msg := range messages {
-		s.log.LogAttrs(ctx, slog.LevelDebug, "event accepted", slog.String("id", msg.UUID), slog.String("event", key))
-	}
-	return nil
-}
-
-// answer writes the verdict, counts it and, if it is a refusal, logs it.
-func (s *Server) answer(ctx *fasthttp.RequestCtx, src *source, v verdict, began time.Time) {
-	ctx.SetStatusCode(v.Status)
-	ctx.SetBodyString(v.Body)
-	for name, value := range v.Header {
-		ctx.Response.Header.Set(name, value)
-	}
-	if v.Status == http.StatusServiceUnavailable {
-		ctx.Response.Header.Set("Retry-After", retryAfter)
-	}
-	s.metrics.count(src, v, time.Since(began))
-
-	if src == nil || v.Status < http.StatusBadRequest {
-		return
-	}
-	sometimes, why := &src.logRefusal, strings.TrimSpace(v.Body)
-	if v.cause != nil {
-		sometimes, why = &src.logFailure, why+": "+v.cause.Error()
-	}
-	sometimes.Do(func() {
-		s.log.Warn("request refused", "source", src.Name, "status", v.Status, "reason", why, "from", ctx.RemoteIP().String())
-	})
 }

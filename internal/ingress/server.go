@@ -15,6 +15,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/valyala/fasthttp"
+
+	"example.com/webhooks/internal/settings"
 )
 
 const (
@@ -48,18 +50,18 @@ type Server struct {
 // New returns a server for the sources. The publisher must return nil only for a message that the broker has
 // confirmed, must give up when the message's context ends, and must not keep the payload after a success.
 func New(
-	settings Settings, sources []SourceSettings, publisher message.Publisher, reg prometheus.Registerer, log *slog.Logger,
+	shared Settings, sources []SourceSettings, publisher message.Publisher, reg prometheus.Registerer, log *slog.Logger,
 ) (*Server, error) {
-	if err := firstProblem(settings.Problems()); err != nil {
+	if err := settings.Check(shared); err != nil {
 		return nil, fmt.Errorf("ingress: %w", err)
 	}
 	s := &Server{
 		BrokerReady: func() bool { return true },
 
-		settings:  settings,
+		settings:  shared,
 		sources:   map[string]*source{},
 		publisher: publisher,
-		memory:    newMemory(int(settings.BodyMemory)),
+		memory:    newMemory(int(shared.BodyMemory)),
 		metrics:   newMetrics(reg),
 		log:       log,
 	}
@@ -83,9 +85,9 @@ func New(
 		StreamRequestBody:            true,
 		DisablePreParseMultipartForm: true,
 
-		Concurrency:           settings.MaxConnections,
+		Concurrency:           shared.MaxConnections,
 		ReadBufferSize:        maxHeaders,
-		ReadTimeout:           settings.ReadTimeout,
+		ReadTimeout:           shared.ReadTimeout,
 		WriteTimeout:          writeTimeout,
 		IdleTimeout:           idleTimeout,
 		CloseOnShutdown:       true,

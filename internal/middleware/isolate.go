@@ -26,8 +26,10 @@ func Isolate(timeout time.Duration) message.HandlerMiddleware {
 	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
 		ctx, cancel := context.WithCancel(msg.Context())
 		defer cancel()
-		own := message.NewMessageWithContext(webhook.WithDelivery(ctx, new(*d)), d.ID, msg.Payload)
+		delivery := *d
+		own := message.NewMessageWithContext(webhook.WithDelivery(ctx, &delivery), d.ID, msg.Payload)
 		maps.Copy(own.Metadata, msg.Metadata)
+		delivery.Header = webhook.Header(own.Metadata)
 
 		result := make(chan error, 1)
 		go func() {

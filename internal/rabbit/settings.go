@@ -6,14 +6,14 @@ package rabbit
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"example.com/webhooks/internal/settings"
 )
 
 // Settings says where the broker is, and which part of it is ours.
@@ -38,11 +38,11 @@ func (s Settings) Problems() map[string]error {
 	if !namespacePattern.MatchString(s.Namespace) || strings.HasPrefix(s.Namespace+".", "amq.") {
 		problems["NAMESPACE"] = errors.New("must be up to 100 letters, digits, dots, dashes and underscores, and not amq")
 	}
-	if _, err := s.roots(); err != nil {
+	if _, err := settings.CertPool(s.CAFile); err != nil {
 		problems["AMQP_CA_FILE"] = err
 	}
-	if _, err := s.certificates(); err != nil {
-		problems["AMQP_CERT_FILE"] = err
+	if _, err := settings.ClientCertificates(s.CertFile, s.KeyFile); err != nil {
+		problems["AMQP_CERT_FILE"] = fmt.Errorf("must be a pair with AMQP_KEY_FILE: %w", err)
 	}
 	for _, node := range nodes {
 		if node.Scheme != "amqps" && s.CAFile+s.CertFile != "" {
@@ -86,34 +86,8 @@ func (s Settings) VirtualHost() string {
 
 // TLSConfig reads the files on each call, so that a reconnect picks up renewed certificates.
 func (s Settings) TLSConfig(serverName string) (*tls.Config, error) {
-	roots, rootsErr := s.roots()
-	certificates, certificatesErr := s.certificates()
+	roots, rootsErr := settings.CertPool(s.CAFile)
+	certificates, certificatesErr := settings.ClientCertificates(s.CertFile, s.KeyFile)
 	config := &tls.Config{RootCAs: roots, Certificates: certificates, ServerName: serverName, MinVersion: tls.VersionTLS12}
 	return config, errors.Join(rootsErr, certificatesErr)
-}
-
-func (s Settings) roots() (*x509.CertPool, error) {
-	if s.CAFile == "" {
-		return nil, nil // the system's
-	}
-	pem, err := os.ReadFile(s.CAFile)
-	if err != nil {
-		return nil, err
-	}
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", s.CAFile)
-	}
-	return pool, nil
-}
-
-func (s Settings) certificates() ([]tls.Certificate, error) {
-	if s.CertFile == "" && s.KeyFile == "" {
-		return nil, nil
-	}
-	certificate, err := tls.LoadX509KeyPair(s.CertFile, s.KeyFile)
-	if err != nil {
-		return nil, fmt.Errorf("must be a pair with AMQP_KEY_FILE: %w", err)
-	}
-	return []tls.Certificate{certificate}, nil
 }

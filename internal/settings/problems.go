@@ -24,6 +24,14 @@ func (p Problems) Error() string {
 	return text.String()
 }
 
+// Check returns what is wrong with settings that a program filled in itself, or nil.
+func Check(s interface{ Problems() map[string]error }) error {
+	if problems := s.Problems(); len(problems) > 0 {
+		return Problems(problems)
+	}
+	return nil
+}
+
 // explain puts an error of caarlos0/env in the operator's terms.
 func explain(err error, v Variable, text string) error {
 	if errors.Is(err, env.VarIsNotSetError{}) || errors.Is(err, env.EmptyVarError{}) {

@@ -1,19 +1,17 @@
 package store
 
 import (
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/url"
-	"os"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/redis/rueidis"
+
+	"example.com/webhooks/internal/settings"
 )
 
 // Settings choose the store and say how long it remembers.
@@ -58,21 +56,20 @@ func (s Settings) Problems() map[string]error {
 }
 
 // Open opens the store that the settings choose. It does not wait for Redis: methods fail until Redis answers.
-func Open(settings Settings, namespace string, log *slog.Logger) (Store, error) {
-	problems := settings.Problems()
-	if names := slices.Sorted(maps.Keys(problems)); len(names) > 0 {
-		return nil, fmt.Errorf("%s: %w", names[0], problems[names[0]])
+func Open(s Settings, namespace string, log *slog.Logger) (Store, error) {
+	if err := settings.Check(s); err != nil {
+		return nil, err
 	}
-	if settings.Embedded() {
-		return openEmbedded(vfs.Default, settings, namespace, log)
+	if s.Embedded() {
+		return openEmbedded(vfs.Default, s, namespace, log)
 	}
-	return openRedis(settings, namespace, log)
+	return openRedis(s, namespace, log)
 }
 
 // NewMemory returns the embedded store on a file system in memory, for tests. Close it when done.
 func NewMemory() Store {
-	settings := Settings{DataDir: "data", Retention: 24 * time.Hour}
-	s, err := openEmbedded(vfs.NewMem(), settings, "", slog.New(slog.DiscardHandler))
+	inMemory := Settings{DataDir: "data", Retention: 24 * time.Hour}
+	s, err := openEmbedded(vfs.NewMem(), inMemory, "", slog.New(slog.DiscardHandler))
 	if err != nil {
 		panic(err) // An empty file system in memory has no way to fail.
 	}
@@ -92,20 +89,13 @@ func parseURL(raw string) (rueidis.ClientOption, error) {
 		"for TLS; percent-encode any of / ? # % @ in the password")
 }
 
-func trustCA(option *rueidis.ClientOption, file string) error {
+func trustCA(option *rueidis.ClientOption, file string) (err error) {
 	if file == "" {
 		return nil
 	}
 	if option.TLSConfig == nil {
 		return errors.New("needs a STORE_URL that starts with rediss://")
 	}
-	pem, err := os.ReadFile(file)
-	if err != nil {
-		return err
-	}
-	option.TLSConfig.RootCAs = x509.NewCertPool()
-	if !option.TLSConfig.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), "\ufeff"))) {
-		return fmt.Errorf("%s holds no PEM certificate", file)
-	}
-	return nil
+	option.TLSConfig.RootCAs, err = settings.CertPool(file)
+	return err
 }

@@ -6,13 +6,11 @@ import (
 	"compress/gzip"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -102,22 +100,15 @@ func parseHeaders(list string) (http.Header, error) {
 }
 
 func tlsConfig(env environment) (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if file := env.otlp("CERTIFICATE"); file != "" {
-		pem, err := os.ReadFile(file)
-		config.RootCAs = x509.NewCertPool()
-		if err != nil || !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, errors.Join(badVariable("CERTIFICATE", "must name a file of PEM certificates"), err)
-		}
+	roots, err := settings.CertPool(env.otlp("CERTIFICATE"))
+	if err != nil {
+		return nil, errors.Join(badVariable("CERTIFICATE", "must name a file of PEM certificates"), err)
 	}
-	if certificate, key := env.otlp("CLIENT_CERTIFICATE"), env.otlp("CLIENT_KEY"); certificate != "" || key != "" {
-		pair, err := tls.LoadX509KeyPair(certificate, key)
-		if err != nil {
-			return nil, errors.Join(badVariable("CLIENT_CERTIFICATE", "must name a PEM pair with _CLIENT_KEY"), err)
-		}
-		config.Certificates = []tls.Certificate{pair}
+	certificates, err := settings.ClientCertificates(env.otlp("CLIENT_CERTIFICATE"), env.otlp("CLIENT_KEY"))
+	if err != nil {
+		return nil, errors.Join(badVariable("CLIENT_CERTIFICATE", "must name a PEM pair with _CLIENT_KEY"), err)
 	}
-	return config, nil
+	return &tls.Config{RootCAs: roots, Certificates: certificates, MinVersion: tls.VersionTLS12}, nil
 }
 
 func (*collector) Start(context.Context) error { return nil }

@@ -25,7 +25,7 @@ type Body struct {
 
 // IsJSON reports whether the content type promises JSON.
 func (b Body) IsJSON() bool {
-	media := b.mediaType()
+	media := b.MediaType()
 	return strings.HasSuffix(media, "/json") || strings.HasSuffix(media, "+json")
 }
 
@@ -38,13 +38,14 @@ func (b Body) JSON() ([]byte, error) {
 	}
 	plain = bytes.TrimPrefix(plain, []byte("\uFEFF"))
 	// curl labels anything a form unless told otherwise.
-	if b.mediaType() == "application/x-www-form-urlencoded" && !bytes.HasPrefix(bytes.TrimSpace(plain), []byte("{")) {
+	if b.MediaType() == "application/x-www-form-urlencoded" && !bytes.HasPrefix(bytes.TrimSpace(plain), []byte("{")) {
 		return formToJSON(plain)
 	}
 	return plain, nil
 }
 
-func (b Body) mediaType() string {
+// MediaType returns the content type in lower case, without its parameters.
+func (b Body) MediaType() string {
 	media, _, _ := strings.Cut(b.ContentType, ";")
 	return strings.ToLower(strings.TrimSpace(media))
 }

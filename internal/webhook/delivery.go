@@ -33,6 +33,7 @@ type Delivery struct {
 	Attempt   int // from 1
 	NotBefore time.Time
 	Fate      Fate
+	Header    Header // in a handler's own delivery: that of its message
 
 	followUps int32 //nolint:modernize // an atomic.Int32 may not be copied, and each attempt counts in a copy
 }

@@ -3,7 +3,6 @@ package provider
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -31,10 +30,7 @@ type Request struct {
 	Options   *Options
 }
 
-func (r *Request) mediaType() string {
-	media, _, _ := strings.Cut(r.Header["content-type"], ";")
-	return strings.ToLower(strings.TrimSpace(media))
-}
+func (r *Request) mediaType() string { return r.event().body().MediaType() }
 
 // event returns the whole body as an event, yet to be labelled.
 func (r *Request) event() Event {

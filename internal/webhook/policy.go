@@ -1,0 +1,130 @@
+package webhook
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/zeebo/xxh3"
+)
+
+const (
+	maxConcurrency = 10_000
+	maxPrefetch    = 65_535 // AMQP counts it in 16 bits
+	maxTimeout     = 20 * time.Minute
+
+	// maxBacklog is how long prefetched events may need to get their turn. The broker takes back whatever stays
+	// unacknowledged for 30 minutes.
+	maxBacklog = 25 * time.Minute
+
+	// orderedHold is how many events may wait behind their key's first before a lane pauses.
+	orderedHold = 2000
+)
+
+// MaxLanes is the most lanes that a route may have.
+const MaxLanes = 64
+
+// Policy is how a route receives, runs and retries its events. A handler's options set it, and
+// WEBHOOKS_ROUTE_<NAME>_* variables override them.
+type Policy struct {
+	Match       Patterns      `env:"MATCH" doc:"Topic patterns, such as stripe.invoice.* or github.#. Required with URL."`
+	Retry       Schedule      `env:"RETRY" doc:"The waits between attempts, or none."`
+	Timeout     time.Duration `env:"TIMEOUT" doc:"The time that one attempt may take."`
+	Concurrency int           `env:"CONCURRENCY" doc:"Attempts at once, on each replica."`
+	Prefetch    int           `env:"PREFETCH" doc:"Events held in memory. Follows from CONCURRENCY when unset."`
+	Rate        Rate          `env:"RATE" doc:"The most calls that each replica makes, such as 100/s."`
+	ContentType string        `env:"CONTENT_TYPE" doc:"The content type of messages that state none."`
+	IDFrom      Field         `env:"ID_FROM" doc:"Where the event's id is: header:NAME or body:json.path."`
+	OrderBy     Field         `env:"ORDER_BY" doc:"Events with one value here run in order: header:NAME or body:json.path."`
+	Lanes       int           `env:"LANES" doc:"The queues that an ordered route spreads its keys over."`
+	Pause       bool          `env:"PAUSE" doc:"Whether the route pauses while its endpoint is down."`
+	Exchange    string        `env:"EXCHANGE" doc:"An existing exchange to bind to instead of ours."`
+	Queue       string        `env:"QUEUE" doc:"An existing queue to consume as well as ours."`
+}
+
+// DefaultPolicy is what a route gets where neither an option nor a variable says otherwise.
+func DefaultPolicy() Policy {
+	return Policy{
+		Retry:       Schedule{10 * time.Second, time.Minute, 5 * time.Minute, 30 * time.Minute, 2 * time.Hour},
+		Timeout:     30 * time.Second,
+		Concurrency: 64,
+		ContentType: "application/json",
+		Lanes:       1,
+		Pause:       true,
+	}
+}
+
+// Ordered reports whether events of one key must run in order.
+func (p Policy) Ordered() bool { return p.OrderBy != "" }
+
+// OrderKey returns the event's value of ORDER_BY, or "" if it has none.
+func (p Policy) OrderKey(msg *message.Message, d *Delivery) string {
+	body := d.BodyOf(msg)
+	body.ContentType = cmp.Or(body.ContentType, p.ContentType)
+	return p.OrderBy.In(Header(msg.Metadata), body)
+}
+
+// LaneOf returns the lane of an order key. Queued events rely on it, so it must never change.
+//
+// RabbitMQ's consistent-hash exchange would do the same, but a restarted broker may rebuild its ring differently, and a
+// key would then overtake its own queued events.
+func (p Policy) LaneOf(key string) int { return int(xxh3.HashString(key) % uint64(p.Lanes)) }
+
+// Problems returns what is wrong with the policy, by the last part of each variable's name.
+func (p Policy) Problems() map[string]error {
+	problems := map[string]error{}
+	check := func(name string, err error) {
+		if err != nil {
+			problems[name] = err
+		}
+	}
+	if len(p.Match) == 0 && p.Queue == "" {
+		check("MATCH", fmt.Errorf("is required: a topic pattern such as %q", "stripe.#"))
+	}
+	check("MATCH", p.Match.check())
+	check("RETRY", p.Retry.check())
+	check("ID_FROM", p.IDFrom.check())
+	check("ORDER_BY", p.OrderBy.check())
+	check("TIMEOUT", between(p.Timeout, time.Millisecond, maxTimeout))
+	check("CONCURRENCY", between(p.Concurrency, 1, maxConcurrency))
+	check("PREFETCH", between(p.Prefetch, 0, maxPrefetch))
+	check("LANES", between(p.Lanes, 1, MaxLanes))
+	if p.Rate != 0 && !(p.Rate.PerSecond()*maxTimeout.Seconds() >= 1) {
+		check("RATE", fmt.Errorf("must allow a call every %v, or the broker's acknowledgement timeout fires first",
+			maxTimeout))
+	}
+	if p.Lanes > 1 && !p.Ordered() {
+		check("LANES", fmt.Errorf("is %d, but only a route with ORDER_BY has lanes", p.Lanes))
+	}
+	if p.Ordered() && p.Queue != "" {
+		check("QUEUE", fmt.Errorf("cannot go with ORDER_BY: the other consumers of %q would break the order", p.Queue))
+	}
+	return problems
+}
+
+func between[T int | time.Duration](value, least, most T) error {
+	if value < least || value > most {
+		return fmt.Errorf("is %v, and must be from %v to %v", value, least, most)
+	}
+	return nil
+}
+
+// Window returns the prefetch to ask the broker for: enough to keep every slot busy, but no more than the route can
+// work through before the broker's acknowledgement timeout.
+func (p Policy) Window() int {
+	window := p.Prefetch
+	if window == 0 {
+		window = min(4*p.Concurrency, max(3*p.Concurrency, 256))
+		if p.Ordered() {
+			window += orderedHold
+		}
+	}
+	if !p.Ordered() { // an ordered route holds events on purpose, and keeps their budgets in the store
+		window = min(window, p.Concurrency*int(maxBacklog/p.Timeout))
+	}
+	if p.Rate > 0 && !p.Ordered() {
+		window = int(min(float64(window), p.Rate.PerSecond()*(maxBacklog-p.Timeout).Seconds()))
+	}
+	return min(max(window, 1), maxPrefetch)
+}
