@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/webhooks/internal/webhook"
+	"example.com/webhooks/internal/webhook/webhooktest"
 )
 
 const traceparent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
@@ -164,6 +165,20 @@ func TestBodyIsCheckedBeforeTheCall(t *testing.T) {
 		}
 		require.Empty(t, calls)
 	}
+}
+
+func TestPostPassesOnTheEventsTraceAndNoOtherHeader(t *testing.T) {
+	t.Parallel()
+	const parent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+	server, calls := record(t, nil)
+	e := open(t, Settings{URL: server.URL})
+	route := webhook.Raw("r", "#", func(msg *message.Message) error { return e.Post(msg.Context(), 1) })
+
+	webhooktest.Deliver(t, []webhook.Route{route}, "github.push", "{}",
+		webhooktest.Header("Traceparent", parent), webhooktest.Header("x-github-event", "push"))
+	call := <-calls
+	assert.Equal(t, parent, call.Header.Get("Traceparent"))
+	assert.Empty(t, call.Header.Get("X-Github-Event"))
 }
 
 func TestPost(t *testing.T) {

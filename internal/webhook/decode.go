@@ -25,12 +25,12 @@ func (b Body) CheckJSON() error {
 	return nil
 }
 
-func decode[T any](msg *message.Message) (data T, err error) {
+func decode[T any](msg *message.Message, wanted shape) (data T, err error) {
 	document, err := DeliveryOf(msg.Context()).BodyOf(msg).JSON()
 	if err != nil {
 		return data, err
 	}
-	if err := json.Unmarshal(document, &data); err != nil {
+	if err := json.Unmarshal(wanted.cut(document), &data); err != nil {
 		return data, explain[T](err)
 	}
 	if value := reflect.ValueOf(&data).Elem(); value.Kind() == reflect.Pointer && value.IsNil() {

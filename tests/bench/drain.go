@@ -44,7 +44,8 @@ func (b *bench) drainGitHub() {
 	name, body := b.gitHub()
 	w := work{events: scaled(40_000), body: body}
 	b.compare("Drain "+name, "events/s",
-		b.baseline(w), b.ours("embedded store", w, setup{}), b.ours("Valkey", w, setup{env: b.onValkey()}), b.ceiling(w))
+		b.baseline(w), b.ours("embedded store", w, setup{}), b.ours("Valkey", w, setup{env: b.onValkey()}), b.ceiling(w),
+		b.typed(w))
 }
 
 func (b *bench) slowDownstream() {
