@@ -137,9 +137,9 @@ func stuckBrokerGives503(t *testing.T, rig *harness.Rig, node *testenv.Rabbit) {
 		t.Logf("%s: answered in %v", why, time.Since(began))
 	}
 
-	require.NoError(t, syscall.Kill(node.PID(), syscall.SIGSTOP))
+	node.Signal(syscall.SIGSTOP)
 	refused("frozen")
-	require.NoError(t, syscall.Kill(node.PID(), syscall.SIGCONT))
+	node.Signal(syscall.SIGCONT)
 
 	raiseMemoryAlarm(t, node)
 	refused("memory alarm")

@@ -25,7 +25,7 @@ var (
 	binary      = flag.String("binary", "", "measure this `build` of webhooks instead of a fresh one")
 	extra       = flag.String("env", "", "further `variables` for our worker, such as 'GOGC=200'")
 	chosen      = flag.String("contenders", "", "run only the contenders whose name matches this `regexp`")
-	baselineGC  = flag.String("baseline-gogc", "400", "the baseline's GOGC")
+	baselineGC  = flag.String("baseline-gogc", "400", "the GOGC of the baseline and the ceiling")
 	tuning      = flag.String("baseline", "", "further `flags` for the baseline, such as '-prefetch 32'")
 )
 

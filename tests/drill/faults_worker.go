@@ -21,13 +21,13 @@ func killWorkers(s *stage) {
 }
 
 // freezeWorker is a paused container or a long stall: the broker and the store give the worker up, and then it wakes.
-func freezeWorker(s *stage) { s.freeze(s.workers[0].PID()) }
+func freezeWorker(s *stage) { s.freeze(func(sig syscall.Signal) { s.workers[0].Signal(sig) }) }
 
-func (s *stage) freeze(pid int) {
+func (s *stage) freeze(signal func(syscall.Signal)) {
 	s.rush()
-	require.NoError(s.t, syscall.Kill(pid, syscall.SIGSTOP))
+	signal(syscall.SIGSTOP)
 	s.pause(outage)
-	require.NoError(s.t, syscall.Kill(pid, syscall.SIGCONT))
+	signal(syscall.SIGCONT)
 }
 
 // rollWorkers deploys twice. On Redis the new replica starts first; the embedded store allows only one at a time.
@@ -53,7 +53,7 @@ func killStore(s *stage) {
 	require.NoError(s.t, s.valkey.Start(context.Background()))
 }
 
-func freezeStore(s *stage) { s.freeze(s.valkey.PID()) }
+func freezeStore(s *stage) { s.freeze(s.valkey.Signal) }
 
 func restartStore(s *stage) {
 	s.rush()
