@@ -179,11 +179,14 @@ func baselineQueue(t harness.T, rig *harness.Rig) string {
 // startPeer runs the baseline or the ceiling.
 func startPeer(rig *harness.Rig, name string, args ...string) *harness.Process {
 	rig.Binary, rig.Package, rig.RawEnv = "", "./tests/bench/"+name, []string{"GOGC=" + *baselineGC}
-	return rig.Spawn(nil, "", append(args, strings.Fields(*tuning)...)...)
+	if name == "baseline" {
+		args = append(args, strings.Fields(*tuning)...)
+	}
+	return rig.Spawn(nil, "", args...)
 }
 
 func (b *bench) baseline(w work, flags ...string) contender { return b.peer("baseline", w, flags...) }
-func (b *bench) ceiling(w work, flags ...string) contender  { return b.peer("ceiling", w, flags...) }
+func (b *bench) ceiling(w work) contender                   { return b.peer("ceiling", w) }
 
 func (b *bench) peer(name string, w work, flags ...string) contender {
 	return contender{name, func(t harness.T, rig *harness.Rig) result {
