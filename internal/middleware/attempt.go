@@ -51,15 +51,16 @@ type deadlines struct {
 
 type deadline struct {
 	context.Context
-	cancel     context.CancelFunc // never called: the timer or the end of life releases the context
 	sharedTill time.Time
 }
 
 func (ds *deadlines) startingAt(now time.Time) context.Context {
 	d := ds.latest.Load()
 	if d == nil || now.After(d.sharedTill) {
-		d = &deadline{sharedTill: now.Add(ds.timeout / 1000)}
-		d.Context, d.cancel = context.WithDeadline(ds.life, d.sharedTill.Add(ds.timeout))
+		sharedTill := now.Add(ds.timeout / 1000)
+		ctx, cancel := context.WithDeadline(ds.life, sharedTill.Add(ds.timeout))
+		_ = cancel // no one attempt may end it: its timer or the end of life does
+		d = &deadline{ctx, sharedTill}
 		ds.latest.Store(d)
 	}
 	return d.Context

@@ -76,7 +76,8 @@ func TestCheckJSONSaysWhyWithoutQuoting(t *testing.T) {
 // A body that is wrongly refused is parked, so the fast parser must agree with the standard one.
 func FuzzCheckJSON(f *testing.F) {
 	for _, seed := range []string{
-		"", " 1 ", "01", "-", "1e999", "1.", "[1,]", "{}{}", `{}{"p":`, "{} [", "{} -", `{} "`, "{}\x00", "nul", `{"a":[true,null,-0.1E+2]}`,
+		"", " 1 ", "01", "-", "1e999", "1.", "[1,]", "{}{}", "nul", `{"a":[true,null,-0.1E+2]}`,
+		`{}{"p":`, "{} [", "{} -", `{} "`, "{}\x00",
 		`"\u2028\ud800"`, `"\x"`, `"\u12"`, "\"\xff\"", "\"\t\"", `["a\"","b\\"]`,
 	} {
 		f.Add([]byte(seed))

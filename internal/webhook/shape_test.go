@@ -19,7 +19,7 @@ type (
 		promoted
 		*Shadowed
 		Named   `json:"named"`
-		A       struct{ X, K int } `json:"a,omitempty"`
+		A       struct{ X, K int } `json:"a,omitzero"`
 		UpperA  struct{ Y int }    `json:"A"`
 		List    []*leaf            `json:"list"`
 		Grid    [2][]leaf          `json:"grid"`
