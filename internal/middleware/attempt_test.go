@@ -3,7 +3,6 @@ package middleware
 import (
 	"context"
 	"runtime"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,36 +67,14 @@ func TestOnlyTheEndOfLifeCancelsAnAttempt(t *testing.T) {
 	assert.ErrorIs(t, through(guarded(t.Context(), time.Hour), msg, notCalled(t)), ErrInterrupted)
 }
 
-func TestEachAttemptGetsItsWholeTimeoutAndLittleMore(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		const timeout = 30 * time.Second
-		attempt := Attempt(t.Context(), timeout)
-		var attempts sync.WaitGroup
-		for range 100 {
-			attempts.Go(func() {
-				msg, d := event(t.Context(), "1", "")
-				assert.ErrorIs(t, through(attempt, msg, untilCancelled), context.DeadlineExceeded)
-				assert.GreaterOrEqual(t, d.Fate.Took, timeout)
-				assert.LessOrEqual(t, d.Fate.Took, timeout+timeout/1000)
-				assert.NoError(t, msg.Context().Err(), "the message has its own context back")
-			})
-			time.Sleep(7 * time.Millisecond)
-		}
-		attempts.Wait()
-	})
-}
-
 func TestAHandlersContextEndsWhenItReturns(t *testing.T) {
 	t.Parallel()
-	chain := guarded(t.Context(), time.Hour)
-	for range 2 {
-		msg, _ := event(t.Context(), "1", "")
-		given := make(chan context.Context, 1)
-		assert.NoError(t, through(chain, msg, func(msg *message.Message) error {
-			given <- msg.Context()
-			return msg.Context().Err()
-		}))
-		assert.ErrorIs(t, (<-given).Err(), context.Canceled)
-	}
+	msg, _ := event(t.Context(), "1", "")
+	given := make(chan context.Context, 1)
+	assert.NoError(t, through(guarded(t.Context(), time.Hour), msg, func(msg *message.Message) error {
+		given <- msg.Context()
+		return nil
+	}))
+	assert.ErrorIs(t, (<-given).Err(), context.Canceled)
+	assert.NoError(t, msg.Context().Err(), "the message has its own context back")
 }

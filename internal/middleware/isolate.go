@@ -1,7 +1,6 @@
 package middleware
 
 import (
-	"context"
 	"errors"
 	"maps"
 	"time"
@@ -24,9 +23,7 @@ var (
 // original, and is left behind if it overruns its timeout.
 func Isolate(timeout time.Duration) message.HandlerMiddleware {
 	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
-		ctx, cancel := context.WithCancel(msg.Context())
-		defer cancel()
-		delivery := *d
+		ctx, delivery := msg.Context(), *d
 		own := message.NewMessageWithContext(webhook.WithDelivery(ctx, &delivery), d.ID, msg.Payload)
 		maps.Copy(own.Metadata, msg.Metadata)
 		delivery.Header = webhook.Header(own.Metadata)

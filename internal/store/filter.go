@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 
 	"github.com/edsrzf/mmap-go"
 )
@@ -15,19 +16,21 @@ const (
 
 // filter is a blocked Bloom filter. It tells that an id is absent, as nearly all are, without a read of the database.
 // It lives outside the Go heap, where the collector's headroom would double what it costs.
-type filter struct{ bits mmap.MMap }
+type filter struct{ memory mmap.MMap }
 
 func newFilter() (filter, error) {
-	bits, err := mmap.MapRegion(nil, filterBlocks*filterBlock, mmap.COPY, mmap.ANON, 0)
+	memory, err := mmap.MapRegion(nil, filterBlocks*filterBlock, mmap.COPY, mmap.ANON, 0)
 	if err != nil {
 		return filter{}, fmt.Errorf("allocate a filter: %w", err)
 	}
-	return filter{bits}, nil
+	return filter{memory}, nil
 }
 
 // An id is already a hash: its first half picks the block, and each later byte one bit in an eighth of the block.
+// Blocks are in the order of ids, as the database is, so loading a filter runs through memory once.
 func (f filter) block(id id) *[filterBlock]byte {
-	return (*[filterBlock]byte)(f.bits[binary.BigEndian.Uint64(id[:])%filterBlocks*filterBlock:])
+	index, _ := bits.Mul64(binary.BigEndian.Uint64(id[:]), filterBlocks)
+	return (*[filterBlock]byte)(f.memory[index*filterBlock:])
 }
 
 func (f filter) add(id id) {
@@ -46,4 +49,4 @@ func (f filter) mayHold(id id) bool {
 	return all == 1
 }
 
-func (f filter) free() { _ = f.bits.Unmap() } // It fails only for memory that was never mapped.
+func (f filter) free() { _ = f.memory.Unmap() } // It fails only for memory that was never mapped.
