@@ -8,11 +8,10 @@ package app
 
 import (
 	"context"
-	"log/slog"
-
 	"example.com/webhooks/internal/handlers"
 	"example.com/webhooks/internal/tracing"
 	"github.com/prometheus/client_golang/prometheus"
+	"log/slog"
 )
 
 // Injectors from wire.go:
