@@ -1,5 +1,5 @@
 // Command ceiling does the least that a forwarder can: it reads deliveries and posts them. It acks before the call,
-// and has no router, store, check, timeout or metric. No worker can beat it, so it shows what the machine allows.
+// and has no router, store, check, timeout or metric. It shows roughly what the machine and the AMQP client allow.
 package main
 
 import (
@@ -14,8 +14,11 @@ import (
 var (
 	queue      = flag.String("queue", "", "the queue to consume")
 	downstream = flag.String("forward", "", "the URL to post each message to")
-	callers    = flag.Int("callers", 64, "calls at once")
-	prefetch   = flag.Int("prefetch", 1024, "a quarter of it is acked at a time")
+)
+
+const (
+	callers  = 64   // at once; 256 are slower
+	prefetch = 1024 // a quarter of it is acked at a time
 )
 
 func main() {
@@ -24,17 +27,17 @@ func main() {
 	check(err)
 	ch, err := conn.Channel()
 	check(err)
-	check(ch.Qos(*prefetch, 0, false))
+	check(ch.Qos(prefetch, 0, false))
 	deliveries, err := ch.Consume(*queue, "", false, false, false, false, nil)
 	check(err)
 
-	bodies := make(chan []byte, *prefetch/4)
-	client := &fasthttp.Client{MaxConnsPerHost: *callers, WriteBufferSize: 64 << 10}
-	for range *callers {
+	bodies := make(chan []byte, prefetch/4)
+	client := &fasthttp.Client{MaxConnsPerHost: callers, WriteBufferSize: 64 << 10}
+	for range callers {
 		go post(client, bodies)
 	}
 	for d := range deliveries {
-		if bodies <- d.Body; d.DeliveryTag%uint64(*prefetch/4) == 0 {
+		if bodies <- d.Body; d.DeliveryTag%(prefetch/4) == 0 {
 			check(d.Ack(true))
 		}
 	}
