@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"example.com/webhooks/internal/dlq"
+	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/webhook"
 	"example.com/webhooks/tests/harness"
 )

@@ -13,6 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 	"example.com/webhooks/tests/harness"
 )
@@ -68,7 +69,7 @@ func reasons(parked []amqp.Delivery) map[string]any {
 	return byID
 }
 
-func history(t *testing.T, parked amqp.Delivery) (failures []webhook.Failure) {
+func history(t *testing.T, parked amqp.Delivery) (failures []delivery.Failure) {
 	t.Helper()
 	text, _ := parked.Headers[webhook.HeaderHistory].(string)
 	require.NoError(t, json.Unmarshal([]byte(text), &failures))

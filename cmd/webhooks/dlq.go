@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/webhooks/internal/app"
-	"example.com/webhooks/internal/dlq"
+	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/rabbit"
 )
 

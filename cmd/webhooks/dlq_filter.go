@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/webhooks/internal/dlq"
+	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/webhook"
 )
 

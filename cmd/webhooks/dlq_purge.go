@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/webhooks/internal/dlq"
+	"example.com/webhooks/internal/ops/dlq"
 )
 
 type purgeOptions struct {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"example.com/webhooks/internal/dlq"
+	"example.com/webhooks/internal/ops/dlq"
 )
 
 // progressOf draws a replay of 24 events that sends one at each interval, and of which the first fails.

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/term"
 
 	"example.com/webhooks/internal/app"
+	"example.com/webhooks/internal/ops/status"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/settings"
-	"example.com/webhooks/internal/status"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/webhooks/internal/app"
+	"example.com/webhooks/internal/ops/topology"
 	"example.com/webhooks/internal/rabbit"
-	"example.com/webhooks/internal/topology"
 	"example.com/webhooks/internal/webhook"
 )
 

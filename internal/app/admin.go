@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"example.com/webhooks/internal/console"
+	"example.com/webhooks/internal/ops/console"
 )
 
 // newAdmin returns the server for probes, metrics and the console.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"example.com/webhooks/internal/ingress"
-	"example.com/webhooks/internal/metrics"
+	"example.com/webhooks/internal/ops/metrics"
 )
 
 // App is one running process.

@@ -3,7 +3,7 @@ package app
 import (
 	"log/slog"
 
-	"example.com/webhooks/internal/console"
+	"example.com/webhooks/internal/ops/console"
 )
 
 // newConsole shows every route that is defined. It connects to the broker only once someone has signed in.

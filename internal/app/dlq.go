@@ -3,7 +3,7 @@ package app
 import (
 	"log/slog"
 
-	"example.com/webhooks/internal/dlq"
+	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )

@@ -6,8 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"example.com/webhooks/internal/dlq"
-	"example.com/webhooks/internal/metrics"
+	"example.com/webhooks/internal/ops/dlq"
+	"example.com/webhooks/internal/ops/metrics"
 	"example.com/webhooks/internal/rabbit"
 )
 

@@ -10,12 +10,11 @@ import (
 
 	"example.com/webhooks/internal/forward"
 	"example.com/webhooks/internal/handlers"
-	"example.com/webhooks/internal/ingress"
-	"example.com/webhooks/internal/metrics"
+	"example.com/webhooks/internal/ops/metrics"
+	"example.com/webhooks/internal/ops/tracing"
 	"example.com/webhooks/internal/pipeline"
 	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/store"
-	"example.com/webhooks/internal/tracing"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -56,19 +55,6 @@ func newRoutes(s Settings, deps handlers.Deps) (routes []webhook.Route, cleanup 
 	}, nil
 }
 
-func newStore(s Settings, log *slog.Logger) (keys store.Store, cleanup func(), err error) {
-	if len(s.ActiveRoutes()) == 0 {
-		keys = store.NewMemory() // an ingress alone remembers nothing, and must not lock DATA_DIR
-	} else if keys, err = store.Open(s.Store, s.Broker.Namespace, log); err != nil {
-		return nil, nil, err
-	}
-	return keys, func() {
-		if err := keys.Close(); err != nil {
-			log.Error("cannot close the store", "error", err)
-		}
-	}, nil
-}
-
 func newPipelineConfig(
 	s Settings, routes []webhook.Route, keys store.Store,
 	reg *prometheus.Registry, tracer *tracing.Tracer, log *slog.Logger,
@@ -81,14 +67,4 @@ func newPipelineConfig(
 		Namespace: s.Broker.Namespace, Store: keys, Retention: s.Store.Retention, Log: log, Scrub: settings.Scrub,
 		Observe: metrics.NewEvents(reg, routes).Observe, Trace: tracer.Middleware(), Forwards: forwards,
 	}
-}
-
-func newIngress(
-	s Settings, broker *Broker, reg *prometheus.Registry, tracer *tracing.Tracer, log *slog.Logger,
-) (*ingress.Server, error) {
-	server, err := ingress.New(s.Ingress, s.ActiveSources(), tracer.Publisher(broker.Publisher), reg, log)
-	if err == nil {
-		server.BrokerReady = broker.Publisher.Ready
-	}
-	return server, err
 }

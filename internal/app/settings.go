@@ -8,15 +8,15 @@ import (
 	"strings"
 	"time"
 
-	"example.com/webhooks/internal/console"
-	"example.com/webhooks/internal/dlq"
 	"example.com/webhooks/internal/forward"
 	"example.com/webhooks/internal/ingress"
-	"example.com/webhooks/internal/metrics"
+	"example.com/webhooks/internal/ops/console"
+	"example.com/webhooks/internal/ops/dlq"
+	"example.com/webhooks/internal/ops/metrics"
+	"example.com/webhooks/internal/ops/topology"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/store"
-	"example.com/webhooks/internal/topology"
 	"example.com/webhooks/internal/webhook"
 )
 

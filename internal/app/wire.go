@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/webhooks/internal/handlers"
-	"example.com/webhooks/internal/tracing"
+	"example.com/webhooks/internal/ops/tracing"
 )
 
 // New assembles the process without connecting to the broker. Call the cleanup function once Run has returned.

@@ -8,10 +8,12 @@ package app
 
 import (
 	"context"
-	"example.com/webhooks/internal/handlers"
-	"example.com/webhooks/internal/tracing"
-	"github.com/prometheus/client_golang/prometheus"
 	"log/slog"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"example.com/webhooks/internal/handlers"
+	"example.com/webhooks/internal/ops/tracing"
 )
 
 // Injectors from wire.go:

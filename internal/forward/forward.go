@@ -48,7 +48,7 @@ func New(s Settings) (*Endpoint, error) {
 // JSON and is not is poison, and is never sent.
 func (e *Endpoint) Handle(msg *message.Message) error {
 	ctx := msg.Context()
-	body := webhook.DeliveryOf(ctx).BodyOf(msg)
+	body := webhook.AttemptOf(ctx).BodyOf(msg)
 	if body.IsJSON() {
 		if err := body.CheckJSON(); err != nil && !errors.Is(err, webhook.ErrOpaque) {
 			return webhook.Permanent(err)
@@ -78,7 +78,7 @@ func (e *Endpoint) Post(ctx context.Context, value any) (err error) {
 			return webhook.Permanent(fmt.Errorf("encode the request: %w", err))
 		}
 	}
-	header := webhook.DeliveryOf(ctx).Header
+	header := webhook.AttemptOf(ctx).Header
 	trace := message.Metadata{"traceparent": header.Get("traceparent"), "tracestate": header.Get("tracestate")}
 	return e.post(ctx, body, trace)
 }
@@ -87,7 +87,7 @@ func (e *Endpoint) Post(ctx context.Context, value any) (err error) {
 func (e *Endpoint) Close() { e.idle.close() }
 
 func (e *Endpoint) post(ctx context.Context, body webhook.Body, metadata message.Metadata) error {
-	req := e.template.request(webhook.DeliveryOf(ctx), body, metadata)
+	req := e.template.request(webhook.AttemptOf(ctx), body, metadata)
 	defer req.release()
 
 	ans, err := e.call(ctx, req)

@@ -83,15 +83,15 @@ func within(t testing.TB, timeout time.Duration) context.Context {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	t.Cleanup(cancel)
-	return webhook.WithDelivery(ctx, &webhook.Delivery{
-		Key: eventKey, RoutingKey: "stripe.invoice.paid", Attempt: 2, ContentType: "application/json",
+	return webhook.WithAttempt(ctx, &webhook.Attempt{
+		Key: eventKey, RoutingKey: "stripe.invoice.paid", Number: 2, ContentType: "application/json",
 	})
 }
 
-func event(t testing.TB, body string) (*message.Message, *webhook.Delivery) {
+func event(t testing.TB, body string) (*message.Message, *webhook.Attempt) {
 	t.Helper()
 	ctx := within(t, patience)
-	return message.NewMessageWithContext(ctx, "", []byte(body)), webhook.DeliveryOf(ctx)
+	return message.NewMessageWithContext(ctx, "", []byte(body)), webhook.AttemptOf(ctx)
 }
 
 func ping(t testing.TB, e *Endpoint) error {

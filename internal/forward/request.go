@@ -70,7 +70,7 @@ type request struct {
 
 var requests = sync.Pool{New: func() any { return new(request) }}
 
-func (t *template) request(d *webhook.Delivery, body webhook.Body, metadata message.Metadata) *request {
+func (t *template) request(d *webhook.Attempt, body webhook.Body, metadata message.Metadata) *request {
 	key := d.Key
 	if key == "" { // a Post from outside a route
 		key = rand.Text()
@@ -89,7 +89,7 @@ func (t *template) request(d *webhook.Delivery, body webhook.Body, metadata mess
 	head = appendHeader(head, "webhook-id", key)
 	head = appendHeader(head, "webhook-timestamp", timestamp)
 	head = appendHeader(head, "webhook-event", d.RoutingKey)
-	head = appendHeader(head, "webhook-attempt", strconv.Itoa(max(d.Attempt, 1)))
+	head = appendHeader(head, "webhook-attempt", strconv.Itoa(max(d.Number, 1)))
 	head = appendMetadata(head, metadata, t.fixed)
 	if len(t.keys) > 0 {
 		head = append(head, "webhook-signature:"...)

@@ -5,16 +5,17 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
 type copier struct {
-	webhook.Broker
+	delivery.Broker
 	err    error
 	copies int
 }
 
-func (c *copier) Copy(*webhook.Delivery) error {
+func (c *copier) Copy(*delivery.Delivery) error {
 	c.copies++
 	return c.err
 }

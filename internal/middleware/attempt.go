@@ -8,13 +8,14 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
 // Attempt runs the handler once, under the timeout. A shutdown or a lost connection does not cancel it: only the end
 // of life does, and an attempt that was cut short so is not charged.
 func Attempt(life context.Context, timeout time.Duration) message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
+	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
 		delivered := msg.Context()
 		if delivered.Err() != nil {
 			return ErrInterrupted

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -21,7 +22,7 @@ type Queues interface {
 // expiry from a tier adds one. Without such an expiry the header counts for nothing, and so a parked event starts
 // afresh however it is moved back.
 func Budget(queues Queues) message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
+	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
 		d.Attempt = 1
 		if expiries := tierExpiries(d.Deaths, queues); expiries > 0 {
 			carried, _ := strconv.ParseUint(msg.Metadata[webhook.HeaderSpent], 10, 16)
@@ -37,7 +38,7 @@ func Budget(queues Queues) message.HandlerMiddleware {
 }
 
 // tierExpiries is zero for an event that the broker itself has parked since.
-func tierExpiries(deaths []webhook.Death, queues Queues) (count int) {
+func tierExpiries(deaths []delivery.Death, queues Queues) (count int) {
 	for _, death := range deaths {
 		switch {
 		case death.Reason == "expired" && queues.IsTier(death.Queue):

@@ -9,6 +9,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/sync/semaphore"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
@@ -34,7 +35,7 @@ var errCrashed = parkError{
 // neighbours, and one with four is parked.
 func Crashes(life context.Context, notes store.Store) message.HandlerMiddleware {
 	c := crashes{life: life, notes: notes, process: semaphore.NewWeighted(alone)}
-	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
+	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
 		if d.Redelivered {
 			return c.runSuspect(msg, "strikes/"+Fingerprint(msg, d), next)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -29,8 +30,8 @@ func (e parkError) Unwrap() error { return e.error }
 // Decide runs the rest of the chain if the event is due, and sets the delivery's fate from what it returns. The text of
 // a failure passes through scrub before anyone sees it.
 func Decide(schedule webhook.Schedule, scrub func(string) string) message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
-		d.Fate = webhook.Fate{}
+	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
+		d.Fate = delivery.Fate{}
 		err := errEarly
 		if len(schedule) == 0 || d.NotBefore.IsZero() || time.Until(d.NotBefore) <= 0 {
 			err = next(msg)
@@ -44,8 +45,8 @@ func Decide(schedule webhook.Schedule, scrub func(string) string) message.Handle
 }
 
 // decide is the one place that says what becomes of an event.
-func decide(err error, d *webhook.Delivery, schedule webhook.Schedule) webhook.Fate {
-	fate := webhook.Fate{Took: d.Fate.Took, Spent: d.Attempt - 1}
+func decide(err error, d *delivery.Delivery, schedule webhook.Schedule) delivery.Fate {
+	fate := delivery.Fate{Took: d.Fate.Took, Spent: d.Attempt - 1}
 	if fate.Took > 0 {
 		fate.Spent++
 	}
@@ -74,10 +75,10 @@ func decide(err error, d *webhook.Delivery, schedule webhook.Schedule) webhook.F
 }
 
 // remember adds the failure to the event's history, which keeps the first and the latest ones.
-func remember(d *webhook.Delivery, scrub func(string) string) {
+func remember(d *delivery.Delivery, scrub func(string) string) {
 	const maxHistory, maxError, maxDeaths = 20, 500, 3
 	d.Fate.Error = webhook.Clip(scrub(d.Fate.Err.Error()), maxError)
-	failure := webhook.Failure{
+	failure := delivery.Failure{
 		Time: time.Now().UTC(), Error: d.Fate.Error, Parked: d.Fate.Reason,
 		Deaths: d.Deaths[:min(len(d.Deaths), maxDeaths)],
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -21,20 +22,20 @@ func TestDecide(t *testing.T) {
 	for _, tc := range []struct {
 		err     error
 		attempt int
-		want    webhook.Fate
+		want    delivery.Fate
 	}{
-		{nil, 1, webhook.Fate{Outcome: webhook.Done}},
-		{errDuplicate, 1, webhook.Fate{Outcome: webhook.Duplicate}},
-		{ErrInterrupted, 3, webhook.Fate{Outcome: webhook.Interrupted, Spent: 2}},
-		{errConflict, 1, webhook.Fate{Outcome: webhook.Parked, Reason: webhook.Conflict}},
-		{errFailed, 1, webhook.Fate{Outcome: webhook.Retried, Spent: 1, Wait: time.Second, Tier: time.Second}},
-		{errFailed, 2, webhook.Fate{Outcome: webhook.Retried, Spent: 2, Wait: time.Minute, Tier: time.Minute}},
-		{errFailed, 3, webhook.Fate{Outcome: webhook.Parked, Spent: 3, Reason: webhook.Exhausted}},
-		{errFailed, 9, webhook.Fate{Outcome: webhook.Parked, Spent: 9, Reason: webhook.Exhausted}},
-		{later, 1, webhook.Fate{Outcome: webhook.Retried, Spent: 1, Wait: time.Hour, Tier: time.Minute}},
-		{sooner, 2, webhook.Fate{Outcome: webhook.Retried, Spent: 2, Wait: time.Minute, Tier: time.Minute}},
+		{nil, 1, delivery.Fate{Outcome: webhook.Done}},
+		{errDuplicate, 1, delivery.Fate{Outcome: webhook.Duplicate}},
+		{ErrInterrupted, 3, delivery.Fate{Outcome: webhook.Interrupted, Spent: 2}},
+		{errConflict, 1, delivery.Fate{Outcome: webhook.Parked, Reason: webhook.Conflict}},
+		{errFailed, 1, delivery.Fate{Outcome: webhook.Retried, Spent: 1, Wait: time.Second, Tier: time.Second}},
+		{errFailed, 2, delivery.Fate{Outcome: webhook.Retried, Spent: 2, Wait: time.Minute, Tier: time.Minute}},
+		{errFailed, 3, delivery.Fate{Outcome: webhook.Parked, Spent: 3, Reason: webhook.Exhausted}},
+		{errFailed, 9, delivery.Fate{Outcome: webhook.Parked, Spent: 9, Reason: webhook.Exhausted}},
+		{later, 1, delivery.Fate{Outcome: webhook.Retried, Spent: 1, Wait: time.Hour, Tier: time.Minute}},
+		{sooner, 2, delivery.Fate{Outcome: webhook.Retried, Spent: 2, Wait: time.Minute, Tier: time.Minute}},
 	} {
-		fate := decide(tc.err, &webhook.Delivery{Attempt: tc.attempt}, schedule)
+		fate := decide(tc.err, &delivery.Delivery{Attempt: tc.attempt}, schedule)
 		fate.Err = nil
 		assert.Equal(t, tc.want, fate, "%v at attempt %d", tc.err, tc.attempt)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
 )
@@ -15,7 +16,7 @@ var errWait = errors.New("cannot run yet")
 // Hold keeps an event that cannot run yet, through no fault of its own, where it is: unacked, uncharged, and holding no
 // slot. The broker's acknowledgement timeout bounds the wait.
 func Hold() message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
+	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
 		var backoff wait.Backoff
 		for {
 			err := next(msg)

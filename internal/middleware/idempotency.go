@@ -7,6 +7,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
@@ -19,8 +20,8 @@ var errConflict = parkError{
 // Idempotency runs an event only while it holds the claim on its key, and marks the key done only after success. It
 // keeps trying to record a success until life ends.
 func Idempotency(life context.Context, keys store.Store) message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
-		if d.IDKind == webhook.GeneratedID {
+	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
+		if d.IDKind == delivery.GeneratedID {
 			return next(msg)
 		}
 		// The store bounds its own calls. Cancelling one would leave its outcome unknown.
@@ -31,7 +32,7 @@ func Idempotency(life context.Context, keys store.Store) message.HandlerMiddlewa
 			return fmt.Errorf("%w: %w", errWait, err)
 		case claim.State == store.Busy:
 			return errWait
-		case claim.State == store.Done && d.IDKind == webhook.ProducerID && claim.Digest != sum:
+		case claim.State == store.Done && d.IDKind == delivery.ProducerID && claim.Digest != sum:
 			return errConflict
 		case claim.State == store.Done:
 			return errDuplicate

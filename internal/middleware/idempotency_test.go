@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/store"
-	"example.com/webhooks/internal/webhook"
 )
 
 func TestOnlySuccessMakesADuplicate(t *testing.T) {
@@ -35,9 +35,9 @@ func TestAReusedID(t *testing.T) {
 	assert.ErrorIs(t, through(once, other, notCalled(t)), errConflict)
 	other.Payload, d.RoutingKey = first.Payload, "another.key"
 	assert.ErrorIs(t, through(once, other, notCalled(t)), errConflict)
-	d.IDKind = webhook.TrustedID
+	d.IDKind = delivery.TrustedID
 	assert.ErrorIs(t, through(once, other, notCalled(t)), errDuplicate)
-	d.IDKind = webhook.GeneratedID
+	d.IDKind = delivery.GeneratedID
 	assert.ErrorIs(t, through(once, other, returning(errFailed)), errFailed)
 }
 

@@ -10,14 +10,15 @@ import (
 	"github.com/google/uuid"
 	"github.com/zeebo/xxh3"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
 // Identify gives the delivery its id and its idempotency key.
 func Identify(route webhook.Route) message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
+	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
 		growStack(false)
-		msg.SetContext(webhook.WithDelivery(msg.Context(), d)) // each middleware would look past the router's five values
+		msg.SetContext(delivery.With(msg.Context(), d)) // each middleware would look past the router's five values
 		d.Route = route.Name
 		d.ContentType = cmp.Or(d.ContentType, route.ContentType)
 		d.ID, d.IDKind = FindID(msg, d, route.IDFrom)
@@ -27,10 +28,10 @@ func Identify(route webhook.Route) message.HandlerMiddleware {
 }
 
 // FindID returns the id that the event came with, or else makes one up.
-func FindID(msg *message.Message, d *webhook.Delivery, from webhook.Field) (string, webhook.IDKind) {
+func FindID(msg *message.Message, d *delivery.Delivery, from webhook.Field) (string, delivery.IDKind) {
 	header := webhook.Header(msg.Metadata)
 	if id := from.In(header, d.BodyOf(msg)); id != "" {
-		return id, webhook.TrustedID
+		return id, delivery.TrustedID
 	}
 	id := d.MessageID
 	if id == "" {
@@ -38,11 +39,11 @@ func FindID(msg *message.Message, d *webhook.Delivery, from webhook.Field) (stri
 	}
 	switch {
 	case id == "":
-		return uuid.NewString(), webhook.GeneratedID
+		return uuid.NewString(), delivery.GeneratedID
 	case header[webhook.HeaderSource] != "" || header[webhook.HeaderParent] != "":
-		return id, webhook.TrustedID
+		return id, delivery.TrustedID
 	}
-	return id, webhook.ProducerID
+	return id, delivery.ProducerID
 }
 
 // Key is route:source:id. Stores and downstreams remember keys, so their form must never change.
@@ -67,14 +68,14 @@ func keyPart(text string) string {
 }
 
 // digest tells a duplicate from another event under the same id.
-func digest(msg *message.Message, d *webhook.Delivery) uint64 {
+func digest(msg *message.Message, d *delivery.Delivery) uint64 {
 	return xxh3.HashSeed(msg.Payload, xxh3.HashString(d.RoutingKey))
 }
 
 // Fingerprint names an event in a way that survives its redelivery, even if it has no id. A replay gets a new one.
-func Fingerprint(msg *message.Message, d *webhook.Delivery) string {
+func Fingerprint(msg *message.Message, d *delivery.Delivery) string {
 	name := d.Key
-	if d.IDKind == webhook.GeneratedID {
+	if d.IDKind == delivery.GeneratedID {
 		name = d.Route
 	}
 	mark := digest(msg, d) ^ xxh3.HashString(msg.Metadata[webhook.HeaderHistory])

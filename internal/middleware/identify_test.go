@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -19,7 +20,7 @@ func TestIdentify(t *testing.T) {
 		messageID, uuid, body string
 		header                message.Metadata
 		key                   string
-		kind                  webhook.IDKind
+		kind                  delivery.IDKind
 	}{
 		"message_id first":  {messageID: "m", uuid: "u", header: message.Metadata{"webhook-id": "w"}, key: "r::m"},
 		"Idempotency-Key":   {uuid: "u", header: message.Metadata{"idempotency-key": "k", "webhook-id": "w"}, key: "r::k"},
@@ -28,14 +29,14 @@ func TestIdentify(t *testing.T) {
 		"ID_FROM is absent": {from: "body:id", messageID: "m", body: `{}`, key: "r::m"},
 		"ID_FROM keeps every digit": {
 			from: "body:id", messageID: "m", body: `{"id":9007199254740993}`,
-			key: "r::9007199254740993", kind: webhook.TrustedID,
+			key: "r::9007199254740993", kind: delivery.TrustedID,
 		},
 		"from the ingress": {
 			messageID: "evt_1", header: message.Metadata{webhook.HeaderSource: "stripe"},
-			key: "r:stripe:evt_1", kind: webhook.TrustedID,
+			key: "r:stripe:evt_1", kind: delivery.TrustedID,
 		},
 		"a follow-up": {
-			messageID: "f", header: message.Metadata{webhook.HeaderParent: "p"}, key: "r::f", kind: webhook.TrustedID,
+			messageID: "f", header: message.Metadata{webhook.HeaderParent: "p"}, key: "r::f", kind: delivery.TrustedID,
 		},
 		"not fit for a header": {messageID: "a.b", key: "r::~2e7336dc8eba87ef472df568c35482abf2575dc3"},
 	} {
@@ -58,7 +59,7 @@ func TestEventsWithoutIDsGetTheirOwnButShareAFingerprint(t *testing.T) {
 	for _, msg := range []*message.Message{first, second} {
 		require.NoError(t, through(Identify(webhook.Raw("r", "#", nil)), msg, returning(nil)))
 	}
-	assert.Equal(t, webhook.GeneratedID, a.IDKind)
+	assert.Equal(t, delivery.GeneratedID, a.IDKind)
 	assert.NotEqual(t, a.Key, b.Key)
 	assert.Equal(t, Fingerprint(first, a), Fingerprint(second, b))
 }

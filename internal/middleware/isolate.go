@@ -7,7 +7,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"example.com/webhooks/internal/webhook"
+	"example.com/webhooks/internal/delivery"
 )
 
 // maxOverrun is how long a handler may ignore the end of its context before the route goes on without it.
@@ -22,11 +22,10 @@ var (
 // Isolate gives the handler a message, a delivery and a goroutine of its own. It can then neither ack nor alter the
 // original, and is left behind if it overruns its timeout.
 func Isolate(timeout time.Duration) message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
-		ctx, delivery := msg.Context(), *d
-		own := message.NewMessageWithContext(webhook.WithDelivery(ctx, &delivery), d.ID, msg.Payload)
+	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
+		ctx := msg.Context()
+		own := message.NewMessageWithContext(ctx, d.ID, msg.Payload)
 		maps.Copy(own.Metadata, msg.Metadata)
-		delivery.Header = webhook.Header(own.Metadata)
 
 		result := make(chan error, 1)
 		go func() {

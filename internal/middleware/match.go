@@ -5,6 +5,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -15,7 +16,7 @@ func Match(patterns webhook.Patterns) message.HandlerMiddleware {
 		"a stale binding delivered an event that MATCH (%v) does not cover; remove it with `webhooks topology apply`",
 		patterns)}
 
-	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
+	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
 		if d.Unmatched(patterns) {
 			return stale
 		}

@@ -8,14 +8,14 @@ package middleware
 import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"example.com/webhooks/internal/webhook"
+	"example.com/webhooks/internal/delivery"
 )
 
 // Next runs the rest of the chain.
 type Next func(*message.Message) error
 
 // Func is a middleware in the shape that ours need: with the delivery at hand, and producing no messages.
-type Func func(msg *message.Message, d *webhook.Delivery, next Next) error
+type Func func(msg *message.Message, d *delivery.Delivery, next Next) error
 
 // New makes a Watermill middleware of fn.
 func New(fn Func) message.HandlerMiddleware {
@@ -25,7 +25,7 @@ func New(fn Func) message.HandlerMiddleware {
 			return err
 		}
 		return func(msg *message.Message) ([]*message.Message, error) {
-			return nil, fn(msg, webhook.DeliveryOf(msg.Context()), next)
+			return nil, fn(msg, delivery.Of(msg.Context()), next)
 		}
 	}
 }

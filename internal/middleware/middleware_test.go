@@ -8,8 +8,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"go.uber.org/goleak"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/store"
-	"example.com/webhooks/internal/webhook"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -17,9 +17,9 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 var errFailed = errors.New("failed")
 
 // event returns a first attempt at an event with a producer's id.
-func event(ctx context.Context, id, body string) (*message.Message, *webhook.Delivery) {
-	d := &webhook.Delivery{Route: "billing", ID: id, Key: "billing::" + id, RoutingKey: "a.b", Attempt: 1}
-	return message.NewMessageWithContext(webhook.WithDelivery(ctx, d), "", []byte(body)), d
+func event(ctx context.Context, id, body string) (*message.Message, *delivery.Delivery) {
+	d := &delivery.Delivery{Route: "billing", ID: id, Key: "billing::" + id, RoutingKey: "a.b", Attempt: 1}
+	return message.NewMessageWithContext(delivery.With(ctx, d), "", []byte(body)), d
 }
 
 // through passes msg through one middleware to next.

@@ -7,15 +7,16 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
 // Observer is told of each fate, once it has been carried out.
-type Observer func(*webhook.Delivery)
+type Observer func(*delivery.Delivery)
 
 // Observe tells the observer what became of each delivery.
 func Observe(observer Observer) message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *webhook.Delivery, next Next) error {
+	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
 		err := next(msg)
 		observer(d)
 		return err
@@ -25,7 +26,7 @@ func Observe(observer Observer) message.HandlerMiddleware {
 // Log writes one line for each fate, with the event's id. The two that come in bulk and need no attention, success at
 // the first attempt and a return to the broker, are at the debug level.
 func Log(log *slog.Logger) Observer {
-	return func(d *webhook.Delivery) {
+	return func(d *delivery.Delivery) {
 		fate, level := d.Fate, slog.LevelDebug
 		switch {
 		case fate.Outcome == webhook.Parked:

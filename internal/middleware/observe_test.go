@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -16,11 +17,11 @@ func TestLogFollowsAnEventByID(t *testing.T) {
 	observe := Observe(Log(slog.New(slog.NewTextHandler(&out, nil))))
 	msg, d := event(t.Context(), "evt_1", "private body")
 
-	d.Fate = webhook.Fate{Outcome: webhook.Done}
+	d.Fate = delivery.Fate{Outcome: webhook.Done}
 	assert.NoError(t, through(observe, msg, returning(nil)))
 	assert.Empty(t, out.String())
 
-	d.Fate = webhook.Fate{Outcome: webhook.Parked, Reason: webhook.Poison, Err: errFailed, Error: "failed"}
+	d.Fate = delivery.Fate{Outcome: webhook.Parked, Reason: webhook.Poison, Err: errFailed, Error: "failed"}
 	assert.NoError(t, through(observe, msg, returning(nil)))
 	assert.Contains(t, out.String(),
 		"level=ERROR msg=parked route=billing id=evt_1 event=a.b attempt=1 reason=poison error=failed\n")

@@ -10,6 +10,8 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
+	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -35,7 +37,7 @@ func NewKeeper(lane message.Subscriber, policy webhook.Policy) *Keeper {
 func (k *Keeper) Held() (held int, full bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.held, k.held > 0 && k.held+len(k.keys) >= k.policy.Window() && len(k.keys) < k.policy.Concurrency
+	return k.held, k.held > 0 && k.held+len(k.keys) >= rabbit.Prefetch(k.policy) && len(k.keys) < k.policy.Concurrency
 }
 
 // Subscribe implements [message.Subscriber].
@@ -62,8 +64,8 @@ func (k *Keeper) Subscribe(ctx context.Context, topic string) (<-chan *message.M
 }
 
 func (k *Keeper) keyOf(msg *message.Message) string {
-	d := webhook.DeliveryOf(msg.Context())
-	d.OrderKey = k.policy.OrderKey(msg, d)
+	d := delivery.Of(msg.Context())
+	d.OrderKey = delivery.OrderKey(k.policy, msg, d)
 	return d.OrderKey
 }
 

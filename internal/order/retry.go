@@ -8,6 +8,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/middleware"
 	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/wait"
@@ -20,11 +21,11 @@ const progressTTL = 7 * 24 * time.Hour
 // progress is an ordered event's budget. Waiting in place writes no x-death, so it is kept in the store, as JSON that
 // later releases must go on reading.
 type progress struct {
-	ID      string            `json:"id,omitempty"` // a generated one, which must last across retries
-	Spent   int               `json:"spent"`
-	Due     time.Time         `json:"due"`
-	Parked  webhook.Reason    `json:"parked,omitempty"`
-	History []webhook.Failure `json:"history"`
+	ID      string             `json:"id,omitempty"` // a generated one, which must last across retries
+	Spent   int                `json:"spent"`
+	Due     time.Time          `json:"due"`
+	Parked  webhook.Reason     `json:"parked,omitempty"`
+	History []delivery.Failure `json:"history"`
 }
 
 // RetryInPlace waits out an ordered event's retries unacked, since a trip through a tier would let its key's later
@@ -33,7 +34,7 @@ type progress struct {
 func RetryInPlace(
 	life context.Context, notes store.Store, retention time.Duration, observer middleware.Observer,
 ) message.HandlerMiddleware {
-	return middleware.New(func(msg *message.Message, d *webhook.Delivery, next middleware.Next) error {
+	return middleware.New(func(msg *message.Message, d *delivery.Delivery, next middleware.Next) error {
 		if d.OrderKey == "" {
 			return next(msg)
 		}
@@ -66,7 +67,7 @@ type head struct {
 	notes     store.Store
 	retention time.Duration
 	msg       *message.Message
-	d         *webhook.Delivery
+	d         *delivery.Delivery
 	noted     bool
 }
 
@@ -92,14 +93,14 @@ func (h *head) resume() error {
 	if p.Parked != "" {
 		// Only its ack was lost. Its key may have moved on, so running it again could be out of order.
 		text := p.History[len(p.History)-1].Error
-		d.Fate = webhook.Fate{Outcome: webhook.Parked, Reason: p.Parked, Spent: p.Spent, Err: errors.New(text), Error: text}
+		d.Fate = delivery.Fate{Outcome: webhook.Parked, Reason: p.Parked, Spent: p.Spent, Err: errors.New(text), Error: text}
 	}
 	return nil
 }
 
 // record makes the fate durable before anything follows from it.
 func (h *head) record() error {
-	d, generated := h.d, h.d.IDKind == webhook.GeneratedID
+	d, generated := h.d, h.d.IDKind == delivery.GeneratedID
 	var note []byte
 	switch outcome := d.Fate.Outcome; {
 	// Without an id, a parked event cannot be told from a later one with the same body.

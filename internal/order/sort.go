@@ -3,6 +3,7 @@ package order
 import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/middleware"
 	"example.com/webhooks/internal/webhook"
 )
@@ -12,11 +13,11 @@ import (
 //
 // Events without a key, and those that the route does not match, go through the chain here.
 func Sort(workQueue string, policy webhook.Policy) message.HandlerMiddleware {
-	return middleware.New(func(msg *message.Message, d *webhook.Delivery, next middleware.Next) error {
+	return middleware.New(func(msg *message.Message, d *delivery.Delivery, next middleware.Next) error {
 		if d.Queue != workQueue || d.OrderKey == "" || d.Unmatched(policy.Match) {
 			return next(msg)
 		}
-		d.Fate = webhook.Fate{Outcome: webhook.Sorted, Lane: policy.LaneOf(d.OrderKey)}
+		d.Fate = delivery.Fate{Outcome: webhook.Sorted, Lane: delivery.LaneOf(d.OrderKey, policy.Lanes)}
 		return nil
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -15,8 +16,8 @@ func TestAKeyKeepsItsLane(t *testing.T) {
 	t.Parallel()
 	var lanes []int
 	for _, key := range []string{"a", "b", "c", "d", "cus_1", "cus_2"} {
-		d := &webhook.Delivery{Queue: "work", OrderKey: key}
-		msg := message.NewMessageWithContext(webhook.WithDelivery(t.Context(), d), "1", nil)
+		d := &delivery.Delivery{Queue: "work", OrderKey: key}
+		msg := message.NewMessageWithContext(delivery.With(t.Context(), d), "1", nil)
 		_, err := Sort("work", webhook.Policy{Lanes: 4})(nil)(msg)
 		require.NoError(t, err)
 		assert.Equal(t, webhook.Sorted, d.Fate.Outcome)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/middleware"
 	"example.com/webhooks/internal/webhook"
 )
@@ -51,7 +52,7 @@ func (b *Breaker) Paused() bool {
 
 // Middleware holds events back while the route is paused.
 func (b *Breaker) Middleware() message.HandlerMiddleware {
-	return middleware.New(func(msg *message.Message, d *webhook.Delivery, next middleware.Next) error {
+	return middleware.New(func(msg *message.Message, d *delivery.Delivery, next middleware.Next) error {
 		probe, err := b.enter(msg.Context())
 		if err != nil {
 			return middleware.ErrInterrupted

@@ -12,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -21,7 +22,7 @@ var (
 )
 
 func attempt(t *testing.T, b *Breaker, id int, call func() error) {
-	ctx := webhook.WithDelivery(t.Context(), &webhook.Delivery{Key: strconv.Itoa(id)})
+	ctx := delivery.With(t.Context(), &delivery.Delivery{Key: strconv.Itoa(id)})
 	handler := func(*message.Message) ([]*message.Message, error) { return nil, call() }
 	_, _ = b.Middleware()(handler)(message.NewMessageWithContext(ctx, "", nil))
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/middleware"
 	"example.com/webhooks/internal/order"
 	"example.com/webhooks/internal/outage"
@@ -102,7 +103,7 @@ func when(wanted bool, m message.HandlerMiddleware) message.HandlerMiddleware {
 	return m
 }
 
-func (p *Pipeline) observe(d *webhook.Delivery) {
+func (p *Pipeline) observe(d *delivery.Delivery) {
 	p.log(d)
 	if p.config.Observe != nil {
 		p.config.Observe(d)
@@ -110,7 +111,7 @@ func (p *Pipeline) observe(d *webhook.Delivery) {
 }
 
 // Handle passes one message through the chain as the router would, and reports whether the router would ack it. The
-// message's context must carry a [webhook.Delivery], whose Fate then tells the rest.
+// message's context must carry a [delivery.Delivery], whose Fate then tells the rest.
 func (c Chain) Handle(msg *message.Message) (acked bool) {
 	handler := func(msg *message.Message) ([]*message.Message, error) { return nil, c.Handler(msg) }
 	for _, m := range slices.Backward(c.Middleware) {

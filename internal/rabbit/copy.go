@@ -10,6 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -53,11 +54,11 @@ func Republish(d *amqp.Delivery) amqp.Publishing {
 
 // copyFor returns the copy that the delivery's fate calls for, and where to send it.
 func (n Names) copyFor(
-	original *amqp.Delivery, d *webhook.Delivery, frameMax int,
+	original *amqp.Delivery, d *delivery.Delivery, frameMax int,
 ) (exchange, key string, msg amqp.Publishing) {
 	const maxID = 1024
 	msg = Republish(original)
-	if d.IDKind == webhook.GeneratedID {
+	if d.IDKind == delivery.GeneratedID {
 		msg.MessageId = d.ID
 	}
 	headers, now := msg.Headers, time.Now()

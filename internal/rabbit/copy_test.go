@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/middleware"
 	"example.com/webhooks/internal/webhook"
 )
@@ -32,10 +33,10 @@ func TestTheFormOfACopy(t *testing.T) {
 				"x-delivery-count": int64(3), webhook.HeaderReason: "poison",
 			},
 		}
-		d := &webhook.Delivery{
-			ID: "made-up", IDKind: webhook.GeneratedID, RoutingKey: "a.b",
-			History: []webhook.Failure{{Time: time.Now().UTC(), Attempt: 2, Status: 429, Error: "no"}},
-			Fate:    webhook.Fate{Outcome: webhook.Retried, Spent: 2, Wait: time.Hour, Tier: 90 * time.Second},
+		d := &delivery.Delivery{
+			ID: "made-up", IDKind: delivery.GeneratedID, RoutingKey: "a.b",
+			History: []delivery.Failure{{Time: time.Now().UTC(), Attempt: 2, Status: 429, Error: "no"}},
+			Fate:    delivery.Fate{Outcome: webhook.Retried, Spent: 2, Wait: time.Hour, Tier: 90 * time.Second},
 		}
 		common := amqp.Table{
 			"mine": int16(7), "webhooks-id": "made-up", "webhooks-routing-key": "a.b", "webhooks-user-id": "guest",
@@ -52,7 +53,7 @@ func TestTheFormOfACopy(t *testing.T) {
 		}
 		check("retry.90s", amqp.Table{"webhooks-spent": "1", "webhooks-not-before": "2000-01-01T01:00:00Z"})
 
-		d.Fate = webhook.Fate{Outcome: webhook.Parked, Reason: webhook.Exhausted, Spent: 2}
+		d.Fate = delivery.Fate{Outcome: webhook.Parked, Reason: webhook.Exhausted, Spent: 2}
 		check("exhausted", amqp.Table{
 			"webhooks-reason": "exhausted", "webhooks-attempts": "2", "webhooks-parked-at": "2000-01-01T00:00:00Z",
 		})
@@ -67,9 +68,9 @@ func TestACopyAlwaysFitsAndKeepsItsBudget(t *testing.T) {
 		for i, size := range rapid.SliceOfN(rapid.IntRange(100, frameMax), 0, 6).Draw(t, "sizes") {
 			original.Headers[strconv.Itoa(i)] = strings.Repeat("x", size)
 		}
-		d := &webhook.Delivery{ID: "1", Fate: webhook.Fate{Outcome: webhook.Retried, Spent: 3, Tier: time.Second}}
+		d := &delivery.Delivery{ID: "1", Fate: delivery.Fate{Outcome: webhook.Retried, Spent: 3, Tier: time.Second}}
 		for range rapid.IntRange(1, 20).Draw(t, "failures") {
-			d.History = append(d.History, webhook.Failure{Error: strings.Repeat("e", 500)})
+			d.History = append(d.History, delivery.Failure{Error: strings.Repeat("e", 500)})
 		}
 
 		_, _, msg := billing.copyFor(original, d, frameMax)
@@ -107,7 +108,7 @@ func TestTheBudgetIsExact(t *testing.T) {
 				d := billing.Describe(&arrival)
 				msg, err := Marshaler{}.Unmarshal(arrival)
 				require.NoError(t, err)
-				msg.SetContext(webhook.WithDelivery(t.Context(), &d))
+				msg.SetContext(delivery.With(t.Context(), &d))
 				_, err = chain(msg)
 				require.NoError(t, err)
 				require.Equal(t, "a.b", d.RoutingKey)

@@ -7,18 +7,19 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
 )
 
-// held is a message between its arrival and its ack. It is the delivery's [webhook.Broker].
+// held is a message between its arrival and its ack. It is the delivery's [delivery.Broker].
 type held struct {
 	state    state
 	sweeps   uint8 // for how many it has been finished, behind an unfinished one
 	msg      *message.Message
 	session  *session
 	original amqp.Delivery
-	delivery webhook.Delivery
+	delivery delivery.Delivery
 
 	cancel   context.CancelFunc
 	inflated int64 // what it holds of the subscriber's budget
@@ -48,7 +49,7 @@ func (s *session) handOut(h *held) {
 		}
 	}
 	ctx, cancel := context.WithCancel(s.wanted)
-	msg.SetContext(webhook.WithDelivery(messageContext{ctx, s.wanted}, d))
+	msg.SetContext(delivery.With(messageContext{ctx, s.wanted}, d))
 	h.msg, h.cancel = msg, cancel
 
 	s.arrivals <- h
@@ -80,8 +81,8 @@ func (h *held) outlast() {
 	h.release()
 }
 
-// Copy implements [webhook.Broker]. Once the channel is lost it makes no copy, since the original is coming back.
-func (h *held) Copy(d *webhook.Delivery) error {
+// Copy implements [delivery.Broker]. Once the channel is lost it makes no copy, since the original is coming back.
+func (h *held) Copy(d *delivery.Delivery) error {
 	s := h.session
 	return wait.Until(s.alive, func() error {
 		ctx, cancel := context.WithTimeout(s.alive, time.Minute)
@@ -96,7 +97,7 @@ func (h *held) Copy(d *webhook.Delivery) error {
 	})
 }
 
-// Publish implements [webhook.Broker].
+// Publish implements [delivery.Broker].
 func (h *held) Publish(topic string, messages ...*message.Message) error {
 	return h.session.config.Publisher.Publish(topic, messages...)
 }

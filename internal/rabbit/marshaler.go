@@ -11,6 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -68,10 +69,10 @@ func HeaderText(value any) string {
 }
 
 // Describe reads what a route needs to know of a message, in any of its queues.
-func (n Names) Describe(d *amqp.Delivery) webhook.Delivery {
+func (n Names) Describe(d *amqp.Delivery) delivery.Delivery {
 	header := func(name string) string { return HeaderText(d.Headers[name]) }
 	deaths, firstKey := n.readDeaths(d.Headers)
-	delivery := webhook.Delivery{
+	described := delivery.Delivery{
 		MessageID:       d.MessageId,
 		RoutingKey:      cmp.Or(firstKey, d.RoutingKey),
 		ContentType:     cmp.Or(d.ContentType, header(webhook.HeaderContentType)),
@@ -81,19 +82,19 @@ func (n Names) Describe(d *amqp.Delivery) webhook.Delivery {
 		Deaths:          deaths,
 	}
 	if key, ok := d.Headers[webhook.HeaderRoutingKey].(string); ok && len(key) <= maxShortString {
-		delivery.RoutingKey = key
+		described.RoutingKey = key
 	}
 	if text := header(webhook.HeaderReceivedAt); text != "" {
-		delivery.ReceivedAt, _ = time.Parse(time.RFC3339Nano, text)
+		described.ReceivedAt, _ = time.Parse(time.RFC3339Nano, text)
 	}
 	if text := header(webhook.HeaderHistory); text != "" {
-		delivery.History = readHistory(text)
+		described.History = readHistory(text)
 	}
-	return delivery
+	return described
 }
 
 // readHistory drops a history that it could not write again. It is for people to read, and no reason to fail an event.
-func readHistory(text string) (history []webhook.Failure) {
+func readHistory(text string) (history []delivery.Failure) {
 	if json.Unmarshal([]byte(text), &history) != nil {
 		return nil
 	}
@@ -105,7 +106,7 @@ func readHistory(text string) (history []webhook.Failure) {
 
 // readDeaths parses x-death, newest first, and finds the routing key with which the message first died in this route.
 // Any producer can write the header, so nothing about its shape is trusted.
-func (n Names) readDeaths(headers amqp.Table) (deaths []webhook.Death, firstKey string) {
+func (n Names) readDeaths(headers amqp.Table) (deaths []delivery.Death, firstKey string) {
 	const maxDeaths = 16
 	entries, _ := headers["x-death"].([]any)
 	for _, entry := range entries[:min(len(entries), maxDeaths)] {
@@ -113,7 +114,7 @@ func (n Names) readDeaths(headers amqp.Table) (deaths []webhook.Death, firstKey 
 		if !ok {
 			continue
 		}
-		death := webhook.Death{
+		death := delivery.Death{
 			Queue:  webhook.Clip(HeaderText(fields["queue"]), maxShortString),
 			Reason: webhook.Clip(HeaderText(fields["reason"]), 32),
 		}

@@ -10,6 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -65,7 +66,7 @@ func (m *mover) run(ctx context.Context) error {
 		return err
 	}
 	// What a stopped worker gave back is taken in one piece: a part of it, given back again, would lose its place.
-	window := max(moveWindow, m.Policy.Window())
+	window := max(moveWindow, Prefetch(m.Policy))
 	for m.moved < queue.Messages {
 		wanted := min(window, queue.Messages-m.moved)
 		var taken []Message // fewer than wanted, if some have expired since they were counted
@@ -125,8 +126,8 @@ func (m *mover) copyOf(original *amqp.Delivery) (exchange, key string, msg amqp.
 
 	if m.Sort {
 		if event, err := (Marshaler{}).Unmarshal(*original); err == nil {
-			if orderKey := m.Policy.OrderKey(event, &d); orderKey != "" {
-				return m.Names.LaneExchange(), strconv.Itoa(m.Policy.LaneOf(orderKey)), msg
+			if orderKey := delivery.OrderKey(m.Policy, event, &d); orderKey != "" {
+				return m.Names.LaneExchange(), strconv.Itoa(delivery.LaneOf(orderKey, m.Policy.Lanes)), msg
 			}
 		}
 	}

@@ -20,7 +20,7 @@ import (
 const inflatedBudget = 4 * webhook.MaxBody
 
 // Subscriber is a Watermill subscriber that hands out a whole prefetch at once, from one consumer, and outlives lost
-// connections and deleted queues. Each message's context carries its [webhook.Delivery], and ends when no new work
+// connections and deleted queues. Each message's context carries its [delivery.Delivery], and ends when no new work
 // should begin on it: at Drain, or when its channel is lost.
 type Subscriber struct {
 	conn   *Connection
@@ -57,7 +57,7 @@ func RouteConfig(namespace string, route webhook.Route, builder Builder, publish
 		Bound: cmp.Or(route.Exchange, namespace), Lane: route.Ordered(),
 	}
 	config.Marshaler = Marshaler{}
-	config.Consume.Qos.PrefetchCount = route.Window()
+	config.Consume.Qos.PrefetchCount = Prefetch(route.Policy)
 	config.TopologyBuilder = builder
 	return config
 }

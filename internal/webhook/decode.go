@@ -26,7 +26,7 @@ func (b Body) CheckJSON() error {
 }
 
 func decode[T any](msg *message.Message, wanted shape) (data T, err error) {
-	document, err := DeliveryOf(msg.Context()).BodyOf(msg).JSON()
+	document, err := AttemptOf(msg.Context()).BodyOf(msg).JSON()
 	if err != nil {
 		return data, err
 	}

@@ -34,6 +34,15 @@ func Unavailable(err error) error {
 	return unavailableError{cause{err}}
 }
 
+// Unanswered says that a call reached a dependency and got no answer from it, as when a gateway times out. Like
+// [Unavailable] it is a sign of an outage, but the call may have run, so it always costs the event an attempt.
+func Unanswered(err error) error {
+	if err == nil {
+		return nil
+	}
+	return unansweredError{cause{err}}
+}
+
 // MaxRetryAfter is the longest wait that a handler or a downstream can ask for.
 const MaxRetryAfter = 24 * time.Hour
 
@@ -46,6 +55,12 @@ func IsPermanent(err error) bool {
 // IsUnavailable reports whether err was marked by [Unavailable].
 func IsUnavailable(err error) bool {
 	_, ok := errors.AsType[unavailableError](err)
+	return ok
+}
+
+// IsUnanswered reports whether err was marked by [Unanswered].
+func IsUnanswered(err error) bool {
+	_, ok := errors.AsType[unansweredError](err)
 	return ok
 }
 
@@ -68,6 +83,7 @@ func (e *StatusError) Error() string { return "downstream answered " + strconv.I
 type (
 	permanentError   struct{ cause }
 	unavailableError struct{ cause }
+	unansweredError  struct{ cause }
 	retryAfterError  struct {
 		cause
 		delay time.Duration

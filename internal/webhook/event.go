@@ -27,11 +27,11 @@ func EventOf(msg *message.Message) Event[[]byte] {
 }
 
 func newEvent[T any](msg *message.Message, data T) Event[T] {
-	d := DeliveryOf(msg.Context())
+	d := AttemptOf(msg.Context())
 	source, eventType, _ := strings.Cut(d.RoutingKey, ".")
 	return Event[T]{
 		ID: d.ID, Key: d.Key, Source: source, Type: eventType,
-		Attempt: d.Attempt, ReceivedAt: d.ReceivedAt, Header: Header(msg.Metadata), Data: data,
+		Attempt: d.Number, ReceivedAt: d.ReceivedAt, Header: Header(msg.Metadata), Data: data,
 	}
 }
 

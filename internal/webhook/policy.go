@@ -1,25 +1,14 @@
 package webhook
 
 import (
-	"cmp"
 	"fmt"
 	"time"
-
-	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/zeebo/xxh3"
 )
 
 const (
 	maxConcurrency = 10_000
 	maxPrefetch    = 65_535 // AMQP counts it in 16 bits
 	maxTimeout     = 20 * time.Minute
-
-	// maxBacklog is how long prefetched events may need to get their turn. The broker takes back whatever stays
-	// unacknowledged for 30 minutes.
-	maxBacklog = 25 * time.Minute
-
-	// orderedHold is how many events may wait behind their key's first before a lane pauses.
-	orderedHold = 2000
 )
 
 // MaxLanes is the most lanes that a route may have.
@@ -58,19 +47,6 @@ func DefaultPolicy() Policy {
 // Ordered reports whether events of one key must run in order.
 func (p Policy) Ordered() bool { return p.OrderBy != "" }
 
-// OrderKey returns the event's value of ORDER_BY, or "" if it has none.
-func (p Policy) OrderKey(msg *message.Message, d *Delivery) string {
-	body := d.BodyOf(msg)
-	body.ContentType = cmp.Or(body.ContentType, p.ContentType)
-	return p.OrderBy.In(Header(msg.Metadata), body)
-}
-
-// LaneOf returns the lane of an order key. Queued events rely on it, so it must never change.
-//
-// RabbitMQ's consistent-hash exchange would do the same, but a restarted broker may rebuild its ring differently, and a
-// key would then overtake its own queued events.
-func (p Policy) LaneOf(key string) int { return int(xxh3.HashString(key) % uint64(p.Lanes)) }
-
 // Problems returns what is wrong with the policy, by the last part of each variable's name.
 func (p Policy) Problems() map[string]error {
 	problems := map[string]error{}
@@ -108,23 +84,4 @@ func between[T int | time.Duration](value, least, most T) error {
 		return fmt.Errorf("is %v, and must be from %v to %v", value, least, most)
 	}
 	return nil
-}
-
-// Window returns the prefetch to ask the broker for: enough to keep every slot busy, but no more than the route can
-// work through before the broker's acknowledgement timeout.
-func (p Policy) Window() int {
-	window := p.Prefetch
-	if window == 0 {
-		window = min(4*p.Concurrency, max(3*p.Concurrency, 256))
-		if p.Ordered() {
-			window += orderedHold
-		}
-	}
-	if !p.Ordered() { // an ordered route holds events on purpose, and keeps their budgets in the store
-		window = min(window, p.Concurrency*int(maxBacklog/p.Timeout))
-	}
-	if p.Rate > 0 && !p.Ordered() {
-		window = int(min(float64(window), p.Rate.PerSecond()*(maxBacklog-p.Timeout).Seconds()))
-	}
-	return min(max(window, 1), maxPrefetch)
 }

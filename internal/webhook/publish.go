@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/google/uuid"
@@ -19,21 +18,21 @@ var ErrTooLarge = errors.New("the message is larger than the broker accepts")
 // the handler's event, the routing key and the number of follow-ups before it, so those of a repeated attempt are
 // dropped as duplicates: publish them in the same order every time.
 func Publish[T any](ctx context.Context, routingKey string, data T) error {
-	parent := DeliveryOf(ctx)
-	if parent.Broker == nil {
+	parent := AttemptOf(ctx)
+	if parent.Publish == nil {
 		return errors.New("webhook.Publish needs the context that the handler was given")
 	}
 	body, err := json.Marshal(data)
 	if err != nil {
 		return Permanent(fmt.Errorf("encode follow-up event: %w", err))
 	}
-	index := int(atomic.AddInt32(&parent.followUps, 1))
+	index := int(parent.followUps.Add(1))
 	id := uuid.NewSHA1(uuid.NameSpaceURL, []byte(parent.Key+"#"+strconv.Itoa(index)+"#"+routingKey))
 
 	msg := message.NewMessageWithContext(ctx, id.String(), body)
 	msg.Metadata.Set(HeaderContentType, "application/json")
 	msg.Metadata.Set(HeaderParent, parent.Key)
-	if err = parent.Broker.Publish(routingKey, msg); errors.Is(err, ErrTooLarge) {
+	if err = parent.Publish(routingKey, msg); errors.Is(err, ErrTooLarge) {
 		return Permanent(err)
 	}
 	return err

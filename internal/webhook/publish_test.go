@@ -11,13 +11,12 @@ import (
 )
 
 type recordingBroker struct {
-	webhook.Broker
 	ids []string
 	err error
 }
 
-func (b *recordingBroker) Publish(_ string, messages ...*message.Message) error {
-	b.ids = append(b.ids, messages[0].UUID)
+func (b *recordingBroker) send(_ string, msg *message.Message) error {
+	b.ids = append(b.ids, msg.UUID)
 	return b.err
 }
 
@@ -25,9 +24,9 @@ func TestFollowUpIDsRepeatWithTheAttempt(t *testing.T) {
 	t.Parallel()
 	attempt := func(key string) []string {
 		broker := &recordingBroker{}
-		d := &webhook.Delivery{Key: key, Broker: broker}
+		d := &webhook.Attempt{Key: key, Publish: broker.send}
 		for range 2 {
-			require.NoError(t, webhook.Publish(webhook.WithDelivery(t.Context(), d), "a.b", 1))
+			require.NoError(t, webhook.Publish(webhook.WithAttempt(t.Context(), d), "a.b", 1))
 		}
 		return broker.ids
 	}
@@ -40,7 +39,7 @@ func TestFollowUpIDsRepeatWithTheAttempt(t *testing.T) {
 func TestPublishFailures(t *testing.T) {
 	t.Parallel()
 	publish := func(brokerErr error, data any) error {
-		ctx := webhook.WithDelivery(t.Context(), &webhook.Delivery{Broker: &recordingBroker{err: brokerErr}})
+		ctx := webhook.WithAttempt(t.Context(), &webhook.Attempt{Publish: (&recordingBroker{err: brokerErr}).send})
 		return webhook.Publish(ctx, "a.b", data)
 	}
 	assert.True(t, webhook.IsPermanent(publish(nil, make(chan int))))

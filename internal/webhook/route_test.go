@@ -32,8 +32,8 @@ func (i *invoice) Validate() error {
 func handle[T any](t *testing.T, body string) (got webhook.Event[T], err error) {
 	t.Helper()
 	route := webhook.On("billing", "#", func(_ context.Context, e webhook.Event[T]) error { got = e; return nil })
-	d := &webhook.Delivery{ID: "evt_1", Key: "key", RoutingKey: "stripe.invoice.paid", Attempt: 2}
-	msg := message.NewMessageWithContext(webhook.WithDelivery(t.Context(), d), "", []byte(body))
+	d := &webhook.Attempt{ID: "evt_1", Key: "key", RoutingKey: "stripe.invoice.paid", Number: 2}
+	msg := message.NewMessageWithContext(webhook.WithAttempt(t.Context(), d), "", []byte(body))
 	msg.Metadata.Set("a", "b")
 	err = route.Handler(msg)
 	return got, err
@@ -104,15 +104,6 @@ func TestPolicyProblems(t *testing.T) {
 	} {
 		assert.Equal(t, []string{name}, slices.Collect(maps.Keys(policy(option).Problems())))
 	}
-}
-
-func TestWindowFitsInTheAcknowledgementTimeout(t *testing.T) {
-	t.Parallel()
-	assert.Greater(t, policy().Window(), policy().Concurrency)
-	assert.Equal(t, 64, policy(webhook.Timeout(20*time.Minute)).Window())
-	assert.Equal(t, 24, policy(webhook.Limit(1, time.Minute)).Window())
-	assert.Equal(t, 1, policy(webhook.Limit(1, 20*time.Minute), webhook.Timeout(20*time.Minute)).Window())
-	assert.Greater(t, policy(webhook.OrderBy("body:id")).Window(), 1000)
 }
 
 func TestCheckName(t *testing.T) {

@@ -14,6 +14,9 @@ import (
 	"example.com/webhooks/internal/testenv"
 )
 
+// envBinary names a binary to test in place of this source, such as a release that a new test should fail on.
+const envBinary = "WEBHOOKS_TEST_BINARY"
+
 // Env is settings by name, without the WEBHOOKS_ prefix. An empty value leaves the variable unset.
 type Env map[string]string
 
@@ -48,6 +51,7 @@ func newRig(t T, amqpURL, namespace string) *Rig {
 		Downstream: NewDownstream(t),
 		Env:        Env{"AMQP_URL": amqpURL, "NAMESPACE": namespace, "ROUTES": "none"},
 		Package:    mainPackage,
+		Binary:     os.Getenv(envBinary),
 		t:          t,
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -22,7 +23,7 @@ type Result struct {
 
 	worker   *Worker
 	event    event
-	delivery webhook.Delivery
+	delivery delivery.Delivery
 }
 
 // FollowUp is an event that a handler sent with [webhook.Publish].
@@ -36,14 +37,14 @@ func (r Result) Next() Result {
 	}
 	fate := r.delivery.Fate
 	tier := rabbit.Names{Namespace: namespace, Route: r.event.route}.Tier(fate.Tier)
-	return r.worker.run(r.event, webhook.Delivery{
-		Deaths:  []webhook.Death{{Queue: tier, Reason: "expired", Count: fate.Spent}},
+	return r.worker.run(r.event, delivery.Delivery{
+		Deaths:  []delivery.Death{{Queue: tier, Reason: "expired", Count: fate.Spent}},
 		History: slices.Clone(r.delivery.History),
 	})
 }
 
 // Redeliver sends the same event again from the start, as a provider or a replay from the DLQ does.
-func (r Result) Redeliver() Result { return r.worker.run(r.event, webhook.Delivery{}) }
+func (r Result) Redeliver() Result { return r.worker.run(r.event, delivery.Delivery{}) }
 
 // recorder is a broker that confirms everything.
 type recorder struct {
@@ -51,7 +52,7 @@ type recorder struct {
 	published []FollowUp
 }
 
-func (*recorder) Copy(*webhook.Delivery) error { return nil }
+func (*recorder) Copy(*delivery.Delivery) error { return nil }
 
 func (r *recorder) Publish(routingKey string, messages ...*message.Message) error {
 	r.mu.Lock()

@@ -16,6 +16,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/pipeline"
 	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/webhook"
@@ -94,17 +95,17 @@ func (w *Worker) Deliver(routingKey, body string, opts ...Option) Result {
 		w.tb.Fatalf("the routes %v all match %q: pick one with webhooktest.Route", matching, routingKey)
 	}
 	e.route = matching[0]
-	return w.run(e, webhook.Delivery{})
+	return w.run(e, delivery.Delivery{})
 }
 
 // run completes d, which holds what earlier attempts have left, as the subscriber would.
-func (w *Worker) run(e event, d webhook.Delivery) Result {
+func (w *Worker) run(e event, d delivery.Delivery) Result {
 	broker := &recorder{}
 	d.Broker, d.MessageID, d.RoutingKey, d.ReceivedAt = broker, e.id, e.routingKey, e.receivedAt
 	d.ContentType = webhook.Header(e.header).Get(webhook.HeaderContentType)
 	d.ContentEncoding = webhook.Header(e.header).Get(webhook.HeaderContentEncoding)
 
-	msg := message.NewMessageWithContext(webhook.WithDelivery(w.tb.Context(), &d), e.id, []byte(e.body))
+	msg := message.NewMessageWithContext(delivery.With(w.tb.Context(), &d), e.id, []byte(e.body))
 	maps.Copy(msg.Metadata, e.header)
 	w.chains[e.route].Handle(msg)
 

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -23,9 +24,9 @@ func TestNoEventAddsASeries(t *testing.T) {
 	events, reg := newEvents()
 	before := testutil.CollectAndCount(reg)
 	for _, f := range append(everyFate(), fate{webhook.Parked, "from a later release"}) {
-		events.Observe(&webhook.Delivery{
-			Route: "billing", RoutingKey: "\xff", Deaths: []webhook.Death{{Reason: "\xff" + string(f.outcome)}},
-			Fate: webhook.Fate{Outcome: f.outcome, Reason: f.reason, Took: time.Second},
+		events.Observe(&delivery.Delivery{
+			Route: "billing", RoutingKey: "\xff", Deaths: []delivery.Death{{Reason: "\xff" + string(f.outcome)}},
+			Fate: delivery.Fate{Outcome: f.outcome, Reason: f.reason, Took: time.Second},
 		})
 	}
 	assert.Equal(t, before, testutil.CollectAndCount(reg))
@@ -38,9 +39,9 @@ func TestNoEventAddsASeries(t *testing.T) {
 
 func TestObserveAllocatesNothing(t *testing.T) {
 	events, _ := newEvents()
-	d := &webhook.Delivery{
-		Route: "billing", ReceivedAt: time.Now(), Deaths: []webhook.Death{{Reason: "expired"}},
-		History: []webhook.Failure{{}}, Fate: webhook.Fate{Outcome: webhook.Done, Took: time.Millisecond},
+	d := &delivery.Delivery{
+		Route: "billing", ReceivedAt: time.Now(), Deaths: []delivery.Death{{Reason: "expired"}},
+		History: []delivery.Failure{{}}, Fate: delivery.Fate{Outcome: webhook.Done, Took: time.Millisecond},
 	}
 	assert.Zero(t, testing.AllocsPerRun(100, func() { events.Observe(d) }))
 }
@@ -63,12 +64,12 @@ func TestEachArrivalCountsOnce(t *testing.T) {
 		"replayed, on to its lane":  {"P", "k", webhook.Sorted, 0, 1},
 		"retried in place":          {"PF", "k", webhook.Retried, 1, 0},
 	} {
-		d := &webhook.Delivery{Route: "billing", OrderKey: c.orderKey, Deaths: []webhook.Death{{Reason: "rejected"}}}
+		d := &delivery.Delivery{Route: "billing", OrderKey: c.orderKey, Deaths: []delivery.Death{{Reason: "rejected"}}}
 		if d.Fate.Outcome = c.outcome; c.outcome == webhook.Retried || c.outcome == webhook.Parked {
 			d.Fate.Err = errors.New("failed")
 		}
 		for entry := range strings.SplitSeq(c.history, "") {
-			d.History = append(d.History, webhook.Failure{Parked: map[string]webhook.Reason{"P": webhook.Poison}[entry]})
+			d.History = append(d.History, delivery.Failure{Parked: map[string]webhook.Reason{"P": webhook.Poison}[entry]})
 		}
 		events, _ := newEvents()
 		events.Observe(d)

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -89,7 +90,7 @@ func NewEvents(reg prometheus.Registerer, routes []webhook.Route) *Events {
 }
 
 // Observe counts one fate. It is the pipeline's observer, and allocates nothing.
-func (e *Events) Observe(d *webhook.Delivery) {
+func (e *Events) Observe(d *delivery.Delivery) {
 	r, outcome := e.routes[d.Route], d.Fate.Outcome
 	if counter, known := r.fates[fate{outcome, d.Fate.Reason}]; known {
 		counter.Inc()
@@ -106,7 +107,7 @@ func (e *Events) Observe(d *webhook.Delivery) {
 	}
 }
 
-func (r *routeEvents) countArrival(d *webhook.Delivery) {
+func (r *routeEvents) countArrival(d *delivery.Delivery) {
 	retriesInPlace := d.Fate.Outcome == webhook.Retried && d.OrderKey != "" // and its last fate is still to come
 	if len(d.Deaths) > 0 && !retriesInPlace {
 		counter, known := r.deaths[d.Deaths[0].Reason]
@@ -125,4 +126,4 @@ func (r *routeEvents) countArrival(d *webhook.Delivery) {
 	}
 }
 
-func parked(f webhook.Failure) bool { return f.Parked != "" }
+func parked(f delivery.Failure) bool { return f.Parked != "" }

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/webhooks/internal/dlq"
+	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/settings"
 )
 

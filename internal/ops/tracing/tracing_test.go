@@ -21,6 +21,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"
 )
@@ -97,7 +98,7 @@ func TestUploadFollowsTheVariablesAndRetries(t *testing.T) {
 
 // queue keeps what is published to it.
 type queue struct {
-	webhook.Broker
+	delivery.Broker
 	messages []*message.Message
 }
 
@@ -106,13 +107,15 @@ func (q *queue) Publish(_ string, messages ...*message.Message) error {
 	return nil
 }
 
+func (q *queue) send(topic string, msg *message.Message) error { return q.Publish(topic, msg) }
+
 func (*queue) Close() error { return nil }
 
 // attempt runs a handler under the middleware, and returns the spans in the order in which they ended.
-func attempt(d *webhook.Delivery, metadata message.Metadata, handler func(context.Context) error) []sdk.ReadOnlySpan {
+func attempt(d *webhook.Attempt, metadata message.Metadata, handler func(context.Context) error) []sdk.ReadOnlySpan {
 	recorder := tracetest.NewSpanRecorder()
 	tracer := &Tracer{sdk.NewTracerProvider(sdk.WithSpanProcessor(recorder)).Tracer("")}
-	msg := message.NewMessageWithContext(webhook.WithDelivery(context.Background(), d), d.ID, nil)
+	msg := message.NewMessageWithContext(webhook.WithAttempt(context.Background(), d), d.ID, nil)
 	msg.Metadata = metadata
 	func() {
 		defer func() { _ = recover() }()
@@ -126,7 +129,7 @@ func attempt(d *webhook.Delivery, metadata message.Metadata, handler func(contex
 func TestAFollowUpContinuesTheProducersTrace(t *testing.T) {
 	const traceID = "0af7651916cd43dd8448eb211c80319c"
 	broker, metadata := &queue{}, message.Metadata{"TraceParent": "00-" + traceID + "-b7ad6b7169203331-01"}
-	spans := attempt(&webhook.Delivery{Broker: broker}, metadata, func(ctx context.Context) error {
+	spans := attempt(&webhook.Attempt{Publish: broker.send}, metadata, func(ctx context.Context) error {
 		return webhook.Publish(ctx, "invoice.sent", 1)
 	})
 
@@ -150,7 +153,7 @@ func TestAFailureIsRecordedWithoutItsText(t *testing.T) {
 		"timeout":     func(context.Context) error { return context.DeadlineExceeded },
 		"panic":       func(context.Context) error { panic(private) },
 	} {
-		spans := attempt(&webhook.Delivery{}, message.Metadata{}, handler)
+		spans := attempt(&webhook.Attempt{}, message.Metadata{}, handler)
 		require.Len(t, spans, 1)
 		assert.Equal(t, kind, spans[0].Status().Description)
 		assert.Empty(t, spans[0].Events(), "the SDK would record a panic's value")

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
-	"example.com/webhooks/internal/dlq"
+	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"

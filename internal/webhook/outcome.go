@@ -1,22 +1,6 @@
 package webhook
 
-import "time"
-
-// Fate is what becomes of a delivery.
-type Fate struct {
-	Outcome Outcome
-	Err     error         // why, when Retried or Parked
-	Error   string        // Err as text that is safe to show: short, valid, and with secrets masked
-	Took    time.Duration // the attempt's time, or zero when none ran
-
-	Spent  int           // attempts used up
-	Lane   int           // when Sorted
-	Reason Reason        // when Parked
-	Wait   time.Duration // when Retried or Deferred: until the next attempt
-	Tier   time.Duration // when Retried or Deferred: the retry tier that the copy goes to
-}
-
-// Outcome is the kind of a fate.
+// Outcome is what became of one delivery of an event.
 type Outcome string
 
 // The outcomes.

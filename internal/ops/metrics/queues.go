@@ -9,8 +9,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"example.com/webhooks/internal/dlq"
-	"example.com/webhooks/internal/status"
+	"example.com/webhooks/internal/ops/dlq"
+	"example.com/webhooks/internal/ops/status"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
 )

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/webhooks/internal/dlq"
-	"example.com/webhooks/internal/status"
+	"example.com/webhooks/internal/ops/dlq"
+	"example.com/webhooks/internal/ops/status"
 	"example.com/webhooks/internal/webhook"
 )
 

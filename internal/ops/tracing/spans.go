@@ -14,7 +14,6 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"example.com/webhooks/internal/middleware"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -26,20 +25,26 @@ func (t *Tracer) Middleware() message.HandlerMiddleware {
 	if t == nil {
 		return nil
 	}
-	return middleware.New(func(msg *message.Message, d *webhook.Delivery, next middleware.Next) error {
-		ctx, span := t.start(msg, "process "+d.Route, trace.SpanKindConsumer, append(describe("process", d.ID, d.RoutingKey),
-			attribute.String("messaging.destination.name", d.Queue),
-			attribute.String("webhooks.route", d.Route),
-			attribute.Int("webhooks.attempt", d.Attempt)))
-		err := errPanic
-		defer func() { end(span, err) }()
+	return func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) (produced []*message.Message, err error) {
+			a := webhook.AttemptOf(msg.Context())
+			ctx, span := t.start(msg, "process "+a.Route, trace.SpanKindConsumer, append(describe("process", a.ID, a.RoutingKey),
+				attribute.String("messaging.destination.name", a.Queue),
+				attribute.String("webhooks.route", a.Route),
+				attribute.Int("webhooks.attempt", a.Number)))
+			err = errPanic
+			defer func() { end(span, err) }()
 
-		// The message and the delivery are the attempt's own, so a retry's copy keeps the first parent.
-		msg.SetContext(ctx)
-		d.Broker = followUps{d.Broker, t}
-		err = next(msg)
-		return err
-	})
+			// The message is the attempt's own, so a retry's copy keeps the first parent.
+			msg.SetContext(ctx)
+			publish := a.Publish
+			a.Publish = func(topic string, followUp *message.Message) error {
+				send := func(string, ...*message.Message) error { return publish(topic, followUp) }
+				return t.publish(send, topic, []*message.Message{followUp})
+			}
+			return next(msg)
+		}
+	}
 }
 
 // Publisher gives each message a span that ends with the broker's confirm, and queues its traceparent with it.
@@ -57,15 +62,6 @@ type publisher struct {
 
 func (p publisher) Publish(topic string, messages ...*message.Message) error {
 	return p.tracer.publish(p.Publisher.Publish, topic, messages)
-}
-
-type followUps struct {
-	webhook.Broker
-	tracer *Tracer
-}
-
-func (f followUps) Publish(topic string, messages ...*message.Message) error {
-	return f.tracer.publish(f.Broker.Publish, topic, messages)
 }
 
 func (t *Tracer) publish(

@@ -10,6 +10,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/zeebo/xxh3"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/middleware"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
@@ -46,11 +47,11 @@ type Summary struct {
 // Letter is one dead letter.
 type Letter struct {
 	Summary
-	ReceivedAt time.Time         `json:"received_at,omitzero"`
-	History    []webhook.Failure `json:"history,omitempty"` // ends with the broker's part, if the broker parked it
+	ReceivedAt time.Time          `json:"received_at,omitzero"`
+	History    []delivery.Failure `json:"history,omitempty"` // ends with the broker's part, if the broker parked it
 
 	raw      *rabbit.Message
-	delivery webhook.Delivery
+	delivery delivery.Delivery
 	opened   *message.Message
 }
 
@@ -72,7 +73,7 @@ func (c *Client) describe(route, queue string, m *rabbit.Message) *Letter {
 			l.Attempts = l.History[len(l.History)-1].Attempt
 		}
 		l.History = append(l.History,
-			webhook.Failure{Time: death.Time, Error: l.Error, Deaths: d.Deaths[1:], Parked: l.Reason})
+			delivery.Failure{Time: death.Time, Error: l.Error, Deaths: d.Deaths[1:], Parked: l.Reason})
 	default:
 		l.Reason = cmp.Or(webhook.Reason(webhook.Clip(header(webhook.HeaderReason), 32)), Unknown)
 		l.Attempts, _ = strconv.Atoi(header(webhook.HeaderAttempts))
@@ -85,7 +86,7 @@ func (c *Client) describe(route, queue string, m *rabbit.Message) *Letter {
 	}
 
 	if l.ID = header(webhook.HeaderID); l.ID == "" {
-		if id, kind := middleware.FindID(l.open(), d, policy.IDFrom); kind != webhook.GeneratedID {
+		if id, kind := middleware.FindID(l.open(), d, policy.IDFrom); kind != delivery.GeneratedID {
 			l.ID = id
 		} else {
 			l.ID = fmt.Sprintf("noid-%016x", l.fingerprint())

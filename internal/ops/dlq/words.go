@@ -10,11 +10,12 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
 // Explain puts an entry of x-death in plain words.
-func Explain(death webhook.Death) string {
+func Explain(death delivery.Death) string {
 	var words string
 	_, tier, inTier := strings.Cut(death.Queue, ".retry.")
 	switch reason := webhook.Reason(death.Reason); {

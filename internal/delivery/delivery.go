@@ -1,10 +1,13 @@
-package webhook
+// Package delivery describes one arrival of an event at a route, and what becomes of it.
+package delivery
 
 import (
 	"context"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"example.com/webhooks/internal/webhook"
 )
 
 // Delivery is one arrival of an event at a route: what the broker said of it, and what the middleware has worked out.
@@ -33,9 +36,6 @@ type Delivery struct {
 	Attempt   int // from 1
 	NotBefore time.Time
 	Fate      Fate
-	Header    Header // in a handler's own delivery: that of its message
-
-	followUps int32 //nolint:modernize // an atomic.Int32 may not be copied, and each attempt counts in a copy
 }
 
 // IDKind says how far an id can be trusted to name one event.
@@ -68,34 +68,34 @@ type Death struct {
 
 // Failure is one entry of an event's history.
 type Failure struct {
-	Time    time.Time `json:"time"`
-	Attempt int       `json:"attempt,omitempty"` // zero when the handler did not run
-	Status  int       `json:"status,omitempty"`  // the downstream's, when it answered
-	Error   string    `json:"error"`
-	Answer  string    `json:"answer,omitempty"` // the start of the downstream's answer
-	Deaths  []Death   `json:"deaths,omitempty"` // how the event had reached this attempt
-	Parked  Reason    `json:"parked,omitempty"` // set when this failure parked the event
+	Time    time.Time      `json:"time"`
+	Attempt int            `json:"attempt,omitempty"` // zero when the handler did not run
+	Status  int            `json:"status,omitempty"`  // the downstream's, when it answered
+	Error   string         `json:"error"`
+	Answer  string         `json:"answer,omitempty"` // the start of the downstream's answer
+	Deaths  []Death        `json:"deaths,omitempty"` // how the event had reached this attempt
+	Parked  webhook.Reason `json:"parked,omitempty"` // set when this failure parked the event
 }
 
 // BodyOf returns the message's body with the delivery's content type and encoding.
-func (d *Delivery) BodyOf(msg *message.Message) Body {
-	return Body{Bytes: msg.Payload, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding}
+func (d *Delivery) BodyOf(msg *message.Message) webhook.Body {
+	return webhook.Body{Bytes: msg.Payload, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding}
 }
 
 // Unmatched reports whether the delivery came through a binding that is not among the patterns.
-func (d *Delivery) Unmatched(patterns Patterns) bool {
+func (d *Delivery) Unmatched(patterns webhook.Patterns) bool {
 	return d.Routed && !patterns.Match(d.RoutingKey)
 }
 
 type deliveryKey struct{}
 
-// WithDelivery returns a context that carries d.
-func WithDelivery(ctx context.Context, d *Delivery) context.Context {
+// With returns a context that carries d.
+func With(ctx context.Context, d *Delivery) context.Context {
 	return context.WithValue(ctx, deliveryKey{}, d)
 }
 
-// DeliveryOf returns the delivery that ctx belongs to. Outside a route, as in a plain unit test, it is empty.
-func DeliveryOf(ctx context.Context) *Delivery {
+// Of returns the delivery that ctx belongs to. Outside a route, as in a plain unit test, it is empty.
+func Of(ctx context.Context) *Delivery {
 	if d, ok := ctx.Value(deliveryKey{}).(*Delivery); ok {
 		return d
 	}
