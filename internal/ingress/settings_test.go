@@ -67,15 +67,3 @@ func TestSettingsProblems(t *testing.T) {
 		assert.Equal(t, name, namesIn(parse[Settings](t, vars{name: value}).Problems()))
 	}
 }
-
-func TestSize(t *testing.T) {
-	t.Parallel()
-	for text, want := range (vars{"1048576": "1MiB", "1.5 mib": "1536KiB", "25MB": "25000000B", "2Gi": "2GiB"}) {
-		var size Size
-		assert.NoError(t, size.UnmarshalText([]byte(text)))
-		assert.Equal(t, want, size.String())
-	}
-	for _, text := range []string{"", "0", "-1", "MiB", "1bk", "NaN", "1e30"} {
-		assert.Error(t, new(Size).UnmarshalText([]byte(text)), text)
-	}
-}
