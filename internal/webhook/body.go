@@ -4,17 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net/url"
 	"strings"
-
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zlib"
 )
-
-// MaxBody is the most bytes that a body may have once inflated.
-const MaxBody = 64 << 20
 
 // Body is an event's bytes, with what is needed to read them.
 type Body struct {
@@ -49,43 +41,6 @@ func (b Body) MediaType() string {
 	media, _, _ := strings.Cut(b.ContentType, ";")
 	return strings.ToLower(strings.TrimSpace(media))
 }
-
-// Coding returns the content encoding in lower case if it names a compression, and otherwise "": many AMQP clients put
-// a character set there.
-func (b Body) Coding() string {
-	switch coding := strings.ToLower(strings.TrimSpace(b.ContentEncoding)); coding {
-	case "gzip", "x-gzip", "deflate", "br", "zstd", "compress":
-		return coding
-	}
-	return ""
-}
-
-func (b Body) inflate() (plain []byte, err error) {
-	var reader io.Reader
-	switch b.Coding() {
-	case "":
-		return b.Bytes, nil
-	case "gzip", "x-gzip":
-		reader, err = gzip.NewReader(bytes.NewReader(b.Bytes))
-	case "deflate":
-		reader, err = zlib.NewReader(bytes.NewReader(b.Bytes))
-	default:
-		return nil, ErrOpaque
-	}
-	if err == nil {
-		plain, err = io.ReadAll(io.LimitReader(reader, MaxBody+1))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("body does not inflate: %w", err)
-	}
-	if len(plain) > MaxBody {
-		return nil, fmt.Errorf("body inflates to more than %d MiB", MaxBody>>20)
-	}
-	return plain, nil
-}
-
-// ErrOpaque is returned for a body in a content encoding that can be forwarded, but not read.
-var ErrOpaque = errors.New("body has a content encoding other than gzip or deflate")
 
 func formToJSON(body []byte) ([]byte, error) {
 	form, err := url.ParseQuery(string(body))
