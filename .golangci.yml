@@ -48,10 +48,10 @@ linters:
     depguard:
       rules:
         amqp:
-          files: ["!$test", "!**/internal/rabbit/**", "!**/tests/**"]
+          files: ["!$test", "!**/internal/rabbit/**", "!**/internal/ops/{queues,dlq}/**", "!**/tests/**"]
           deny:
             - pkg: github.com/rabbitmq/amqp091-go
-              desc: only internal/rabbit speaks AMQP
+              desc: only internal/rabbit, ops/queues and ops/dlq speak AMQP
     exhaustive:
       default-signifies-exhaustive: true
     gocognit:

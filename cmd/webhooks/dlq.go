@@ -14,7 +14,7 @@ import (
 
 	"example.com/webhooks/internal/app"
 	"example.com/webhooks/internal/ops/dlq"
-	"example.com/webhooks/internal/rabbit"
+	"example.com/webhooks/internal/ops/queues"
 )
 
 func dlqCommand() *cobra.Command {
@@ -49,7 +49,7 @@ func newDLQRun(cmd *cobra.Command, routeHelp string, run func(r *dlqRun, args []
 		r.client.Waiting = func(route string) { r.notef("Someone else is reading %s; waiting for them.", route) }
 
 		switch err = run(r, args); {
-		case errors.Is(err, rabbit.ErrNoQueue):
+		case errors.Is(err, queues.ErrNoQueue):
 			return fmt.Errorf("%w: check the route's name and WEBHOOKS_NAMESPACE", err)
 		case errors.Is(err, context.Canceled):
 			return errors.New("interrupted; nothing is lost")

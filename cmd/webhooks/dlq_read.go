@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/webhooks/internal/ops/dlq"
-	"example.com/webhooks/internal/rabbit"
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -114,7 +114,7 @@ type shown struct {
 	Timeline []dlq.Step        `json:"timeline"`
 	Headers  map[string]string `json:"headers"`
 	Bytes    int               `json:"bytes"`
-	Body     *rabbit.Text      `json:"body,omitempty"`
+	Body     *queues.Text      `json:"body,omitempty"`
 }
 
 func dlqShowCommand() *cobra.Command {
@@ -147,7 +147,7 @@ func showLetter(out *bytes.Buffer, l *dlq.Letter, withBody, asJSON bool) error {
 	s := shown{Letter: l, Timeline: l.Timeline(), Headers: l.Headers(), Bytes: len(body.Bytes)}
 	if asJSON {
 		if withBody {
-			s.Body = new(rabbit.Text(body.Bytes))
+			s.Body = new(queues.Text(body.Bytes))
 		}
 		return printJSON(out, s)
 	}

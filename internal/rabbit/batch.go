@@ -2,12 +2,14 @@ package rabbit
 
 import (
 	"context"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // Outgoing is a message and where to send it.
 type Outgoing struct {
 	Exchange, Key string
-	Message       Publishing
+	Message       amqp.Publishing
 }
 
 // SendInOrder is [Publisher.Send] for many messages, without a wait between them. They arrive in order unless a fault

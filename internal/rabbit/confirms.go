@@ -78,7 +78,7 @@ func (p *Publisher) declare() {
 	if p.misrouted.Store(false); p.config.TopologyBuilder == nil {
 		return
 	}
-	err := p.conn.do(p.life, func(ch *amqp.Channel) error {
+	err := p.conn.Do(p.life, func(ch *amqp.Channel) error {
 		return p.config.TopologyBuilder.ExchangeDeclare(ch, p.config.Exchange.GenerateName(""), p.config)
 	})
 	if err != nil && p.conn.Connected() {

@@ -181,9 +181,33 @@ func withChannel[T any](ctx context.Context, c *Connection, fn func(*amqp.Channe
 	}
 }
 
+// Do runs fn on a channel of its own, and returns early if ctx ends.
+func (c *Connection) Do(ctx context.Context, fn func(*amqp.Channel) error) error {
+	_, err := withChannel(ctx, c, func(ch *amqp.Channel) (struct{}, error) { return struct{}{}, fn(ch) })
+	return err
+}
+
+// Current returns the live connection, dialling if need be. Unlike a Connection it is never replaced, so its channels
+// fail once the locks that were taken on it are lost.
+func (c *Connection) Current(ctx context.Context) (*amqp.Connection, error) {
+	l, err := c.link(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return l.Connection, nil
+}
+
+// FrameMax returns the size of frame that a message's properties must fit.
+func (c *Connection) FrameMax() int {
+	if l := c.live(); l != nil {
+		return int(l.socket.frameMax.Load())
+	}
+	return defaultFrameMax
+}
+
 // Declare runs the builder once.
 func (c *Connection) Declare(ctx context.Context, builder Builder) error {
-	return c.do(ctx, builder.build)
+	return c.Do(ctx, builder.build)
 }
 
 // keepOpen calls session until ctx ends, with backoff between sessions that end early.

@@ -97,7 +97,7 @@ func explain(err error, object, remedy string) error {
 	case err == nil:
 		return nil
 	case ok && inequivalent.MatchString(reply.Reason):
-		name, has, needs := mismatch(reply)
+		name, has, needs, _ := Mismatch(reply)
 		return &RefusedError{fmt.Sprintf("%s exists with %s = %s, but this worker needs %s. %s. Nothing was deleted",
 			object, name, has, needs, remedy)}
 	case ok && reply.Code == amqp.NotFound && !unreachable.MatchString(reply.Reason):
@@ -109,14 +109,17 @@ func explain(err error, object, remedy string) error {
 	return fmt.Errorf("%s: %w", object, err)
 }
 
-// mismatch reads a reply that matches inequivalent.
-func mismatch(reply *amqp.Error) (argument, has, needs string) {
+// Mismatch reads the broker's refusal to declare something that exists with other arguments.
+func Mismatch(reply *amqp.Error) (argument, has, needs string, ok bool) {
 	m := inequivalent.FindStringSubmatch(reply.Reason)
-	return m[1], typedValue.ReplaceAllString(m[3], "$1"), typedValue.ReplaceAllString(m[2], "$1")
+	if m == nil {
+		return "", "", "", false
+	}
+	return m[1], typedValue.ReplaceAllString(m[3], "$1"), typedValue.ReplaceAllString(m[2], "$1"), true
 }
 
-// replyCode returns the AMQP reply code in err, or zero.
-func replyCode(err error) int {
+// ReplyCode returns the AMQP reply code in err, or zero.
+func ReplyCode(err error) int {
 	if reply, ok := errors.AsType[*amqp.Error](err); ok {
 		return reply.Code
 	}

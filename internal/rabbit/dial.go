@@ -104,13 +104,13 @@ func (n node) heartbeat() time.Duration {
 
 func (n node) explain(err error) error {
 	switch {
-	case errors.Is(err, amqp.ErrVhost), replyCode(err) == amqp.NotAllowed:
+	case errors.Is(err, amqp.ErrVhost), ReplyCode(err) == amqp.NotAllowed:
 		return &RefusedError{fmt.Sprintf("%s has no virtual host %q that this user may open: check WEBHOOKS_AMQP_URL",
 			n.address(), n.Vhost)}
 	case strings.Contains(err.Error(), "remote error: tls:"): // TLS 1.3 tells a client only after its handshake
 		return &RefusedError{fmt.Sprintf("%s: %v. For a broker that wants a client certificate, check "+
 			"WEBHOOKS_AMQP_CERT_FILE and WEBHOOKS_AMQP_KEY_FILE", n.address(), err)}
-	case replyCode(err) == amqp.AccessRefused:
+	case ReplyCode(err) == amqp.AccessRefused:
 		return &RefusedError{n.address() + " refused the user name or the password: check WEBHOOKS_AMQP_URL"}
 	}
 	return fmt.Errorf("%s: %w", n.address(), err)

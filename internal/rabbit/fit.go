@@ -81,6 +81,9 @@ func propertiesSize(msg *amqp.Publishing) int {
 		len(msg.Expiration) + len(msg.MessageId) + len(msg.Type) + len(msg.UserId) + len(msg.AppId)
 }
 
+// HeaderSize is at least the encoded size of a message's headers.
+func HeaderSize(headers amqp.Table) int { return valueSize(headers) }
+
 // valueSize is at least the encoded size of a header's value.
 func valueSize(value any) int {
 	size := 5

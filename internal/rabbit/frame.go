@@ -12,7 +12,7 @@ import (
 // would stop every route for good. So those headers are cut before the client sees them.
 
 const (
-	maxTableDepth    = 32
+	MaxTableDepth    = 32
 	maxTableElements = 8192
 )
 
@@ -95,7 +95,7 @@ func readable(fields []byte, named bool, depth int) bool {
 func readableValue(value []byte, depth int) bool {
 	switch value[0] {
 	case 'F', 'A':
-		return depth < maxTableDepth && readable(value[5:], value[0] == 'F', depth+1)
+		return depth < MaxTableDepth && readable(value[5:], value[0] == 'F', depth+1)
 	case 'L': // some clients spell a 64-bit integer so, and the broker reads it as 'l'
 		value[0] = 'l'
 	}

@@ -25,7 +25,7 @@ func TestOnlyTheHeadersAtFaultAreCut(t *testing.T) {
 	t.Parallel()
 	good := field("good", 'S', []byte("kept"))
 	var deep []byte
-	for range maxTableDepth + 1 {
+	for range MaxTableDepth + 1 {
 		deep = field("bad", 'F', deep)
 	}
 	assert.Equal(t, headerFrame(good), repairHeaderFrame(headerFrame(good), defaultFrameMax))

@@ -6,14 +6,12 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"example.com/webhooks/internal/wait"
 )
 
 const (
 	// countTimeout is how long the broker waits for a quorum queue's counts. Then it reports that both are zero.
 	countTimeout = 250 * time.Millisecond
-	// countPatience is how long we wait for true counts, or for them to change.
+	// countPatience is how long we wait for true counts.
 	countPatience = 10 * time.Second
 )
 
@@ -27,22 +25,22 @@ type QueueState struct {
 // Inspect asks the broker about a queue, and changes nothing.
 func (c *Connection) Inspect(ctx context.Context, queue string) (QueueState, error) {
 	return withChannel(ctx, c, func(ch *amqp.Channel) (QueueState, error) {
-		q, err := inspect(ch, queue)
-		if noSuchQueue(err) {
+		q, err := Counts(ch, queue)
+		if NoSuchQueue(err) {
 			return QueueState{}, nil
 		}
 		return QueueState{Exists: err == nil, Ready: q.Messages, Consumers: q.Consumers}, err
 	})
 }
 
-// noSuchQueue tells a missing queue from one that is out of reach, which has the same reply code.
-func noSuchQueue(err error) bool {
-	return replyCode(err) == amqp.NotFound && !unreachable.MatchString(err.Error())
+// NoSuchQueue tells a missing queue from one that is out of reach, which has the same reply code.
+func NoSuchQueue(err error) bool {
+	return ReplyCode(err) == amqp.NotFound && !unreachable.MatchString(err.Error())
 }
 
-// inspect returns a queue's counts. It believes "empty" only from an answer too quick to be the broker giving up, or
+// Counts returns a queue's counts. It believes "empty" only from an answer too quick to be the broker giving up, or
 // one that is slow merely because the broker is far away.
-func inspect(ch *amqp.Channel, queue string) (amqp.Queue, error) {
+func Counts(ch *amqp.Channel, queue string) (amqp.Queue, error) {
 	for deadline := time.Now().Add(countPatience); time.Now().Before(deadline); {
 		began := time.Now()
 		state, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
@@ -67,26 +65,35 @@ func roundTrip(ch *amqp.Channel) time.Duration {
 	return best
 }
 
-// await polls a queue's counts until they are as wanted.
-func await(ctx context.Context, ch *amqp.Channel, queue string, wanted func(amqp.Queue) bool) (amqp.Queue, error) {
-	ctx, cancel := context.WithTimeout(ctx, countPatience)
-	defer cancel()
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		state, err := inspect(ch, queue)
-		if err != nil || wanted(state) {
-			return state, err
-		}
-		if err := wait.For(ctx, pause); err != nil {
-			return state, err
-		}
+// HasExchange reports whether the exchange exists.
+func (c *Connection) HasExchange(ctx context.Context, name string) (bool, error) {
+	err := c.Do(ctx, func(ch *amqp.Channel) error {
+		return ch.ExchangeDeclarePassive(name, "", true, false, false, false, nil)
+	})
+	if ReplyCode(err) == amqp.NotFound {
+		return false, nil
 	}
+	return err == nil, err
 }
 
-// awaitIdle returns a queue's counts once it has no consumer. One that has gone is counted until its acks are applied.
-func awaitIdle(ctx context.Context, ch *amqp.Channel, queue string) (amqp.Queue, error) {
-	state, err := await(ctx, ch, queue, func(q amqp.Queue) bool { return q.Consumers == 0 })
-	if state.Consumers > 0 && ctx.Err() == nil {
-		err = fmt.Errorf("queue %s has consumers (%d), which must stop first", queue, state.Consumers)
+// CheckMigration refuses a route that `topology migrate` has begun and not finished: its oldest events are not in its
+// queues, and declaring it would undo the migration's bindings. Since each check leaves an error in the broker's log,
+// one that passed holds for as long as the connection, whose consumers keep a migration from starting.
+func (c *Connection) CheckMigration(ctx context.Context, names Names) error {
+	l, err := c.link(ctx)
+	if err != nil {
+		return err
 	}
-	return state, err
+	if _, passed := l.unmigrated.Load(names); passed {
+		return nil
+	}
+	switch begun, err := c.HasExchange(ctx, names.Migration()); {
+	case err != nil:
+		return explain(err, "exchange "+names.Migration(), "")
+	case begun:
+		return &RefusedError{fmt.Sprintf("route %s is being migrated, and its events are safe meanwhile. If that was "+
+			"interrupted, finish it with `webhooks topology migrate --route %[1]s`", names.Route)}
+	}
+	l.unmigrated.Store(names, true)
+	return nil
 }

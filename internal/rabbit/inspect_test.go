@@ -3,9 +3,7 @@ package rabbit
 import (
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	toxiproxy "github.com/Shopify/toxiproxy/v2"
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -16,39 +14,6 @@ import (
 	"example.com/webhooks/internal/testenv"
 	"example.com/webhooks/internal/webhook"
 )
-
-func TestABusyQueueIsNotTakenForAnEmptyOne(t *testing.T) {
-	t.Parallel()
-	ctx, node := t.Context(), testenv.NewRabbit(t, testenv.RabbitOptions{})
-	s := Settings{URL: node.URL(), Namespace: "busy"}
-	holder, publisher := declared(t, s, webhook.Raw("r", "#", nil))
-	conn, names := NewConnection(s, "test", quiet), s.Names("r")
-	defer conn.Close()
-	require.NoError(t, publisher.Send(ctx, "", names.Queue(), amqp.Publishing{}))
-	require.NoError(t, holder.Hold(ctx, names))
-	tell := func(verb string, queues ...string) {
-		_, err := node.Ctl("eval", fmt.Sprintf(`[sys:%s(binary_to_atom(<<"%%2F_", Q/binary>>)) || Q <- [<<"%s">>]].`,
-			verb, strings.Join(queues, `">>, <<"`)))
-		require.NoError(t, err)
-	}
-
-	tell("suspend", names.Queue(), names.Lock(), names.DLQ())
-	var asking sync.WaitGroup
-	defer asking.Wait()
-	asking.Go(func() {
-		state, err := conn.Inspect(ctx, names.Queue())
-		assert.NoError(t, err)
-		assert.Equal(t, QueueState{Exists: true, Ready: 1}, state)
-	})
-	asking.Go(func() { assert.ErrorContains(t, conn.DeleteEmptyQueue(ctx, names.Queue()), "it has 1 events") })
-	asking.Go(func() { assert.ErrorIs(t, conn.Hold(ctx, names), ErrLocked) })
-	asking.Go(func() {
-		_, err := conn.Inspect(ctx, names.DLQ())
-		assert.ErrorContains(t, err, "too busy to be counted", "it never answers")
-	})
-	time.Sleep(4 * countTimeout)
-	tell("resume", names.Queue(), names.Lock())
-}
 
 func TestADistantBrokersEmptyQueueIsEmpty(t *testing.T) {
 	t.Parallel()

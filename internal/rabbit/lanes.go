@@ -52,7 +52,7 @@ const spreadInterval = 3 * time.Second
 func SpreadLanes(ctx context.Context, lanes []*Subscriber) {
 	conn, log, queue := lanes[0].conn, lanes[0].log, lanes[0].config.Names.Replicas()
 	keepOpen(ctx, log, "cannot count the replicas; trying again", func() error {
-		return conn.do(ctx, func(ch *amqp.Channel) error {
+		return conn.Do(ctx, func(ch *amqp.Channel) error {
 			present, err := ch.Consume(queue, consumerTag, false, false, false, false, nil)
 			for err == nil {
 				select {

@@ -29,11 +29,11 @@ func (c *Connection) TryLock(ctx context.Context, name string) (unlock func(), e
 	}
 	if _, err = ch.QueueDeclare(name, false, true, true, false, Arguments{"x-queue-type": "classic"}); err == nil {
 		_, err = ch.Consume(name, consumerTag, true, true, false, false, nil)
-		if replyCode(err) == amqp.AccessRefused && strings.Contains(err.Error(), "exclusive use") {
+		if ReplyCode(err) == amqp.AccessRefused && strings.Contains(err.Error(), "exclusive use") {
 			return nil, fmt.Errorf("%w %s", ErrLocked, name)
 		}
 	}
-	switch replyCode(err) {
+	switch ReplyCode(err) {
 	case amqp.ResourceLocked, amqp.NotFound: // not found: its holder has only just deleted it
 		return nil, fmt.Errorf("%w %s", ErrLocked, name)
 	}
@@ -54,7 +54,7 @@ const lockExpiry = time.Hour
 // The holder is the single active consumer of an empty quorum queue, which drops a consumer whose node is down.
 // [Connection.TryLock] alone would lock out the very process that has failed over to another node.
 func (c *Connection) Hold(ctx context.Context, names Names) error {
-	return c.do(ctx, func(*amqp.Channel) error { return c.hold(ctx, names) })
+	return c.Do(ctx, func(*amqp.Channel) error { return c.hold(ctx, names) })
 }
 
 func (c *Connection) hold(ctx context.Context, names Names) error {
@@ -89,7 +89,7 @@ func consumeIfFree(ch *amqp.Channel, name string) error {
 	if _, err := ch.QueueDeclare(name, true, false, false, false, arguments); err != nil {
 		return explain(err, "lock "+name, "Delete that queue")
 	}
-	switch queue, err := inspect(ch, name); {
+	switch queue, err := Counts(ch, name); {
 	case err != nil:
 		return fmt.Errorf("lock %s: %w", name, err)
 	case queue.Consumers > 0:

@@ -72,7 +72,7 @@ func NewSubscriber(conn *Connection, config SubscriberConfig, log *slog.Logger) 
 
 // SubscribeInitialize declares the topic's topology without consuming.
 func (s *Subscriber) SubscribeInitialize(topic string) error {
-	return s.conn.do(s.life, func(ch *amqp.Channel) error { return s.declare(ch, topic) })
+	return s.conn.Do(s.life, func(ch *amqp.Channel) error { return s.declare(ch, topic) })
 }
 
 func (s *Subscriber) declare(ch *amqp.Channel, topic string) error {

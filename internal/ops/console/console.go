@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/message"
 
 	"example.com/webhooks/internal/ops/dlq"
-	"example.com/webhooks/internal/rabbit"
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"
 )
@@ -146,7 +146,7 @@ func (c *Console) showError(v visit, err error) {
 	status, p := http.StatusBadGateway, page{Title: "The broker did not answer", Data: settings.Scrub(err.Error())}
 	if r, ok := errors.AsType[refusal](err); ok {
 		status, p.Title = r.status, http.StatusText(r.status)
-	} else if errors.Is(err, rabbit.ErrNoQueue) {
+	} else if errors.Is(err, queues.ErrNoQueue) {
 		status, p.Title = http.StatusNotFound, "No such route"
 	} else if errors.Is(err, dlq.ErrBusy) {
 		status, p = http.StatusServiceUnavailable, page{Title: "Being read", Refresh: 1,

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/webhooks/internal/rabbit"
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -19,7 +19,7 @@ func (c *Client) Count(ctx context.Context, route string) (count int, err error)
 		case err != nil:
 			return 0, err
 		case !state.Exists:
-			return 0, fmt.Errorf("%w %s", rabbit.ErrNoQueue, queue)
+			return 0, fmt.Errorf("%w %s", queues.ErrNoQueue, queue)
 		case state.Consumers > 0:
 			return 0, ErrBusy
 		default:

@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"example.com/webhooks/internal/rabbit"
+	"example.com/webhooks/internal/ops/queues"
 )
 
 // An export is JSON Lines: a header, a record for each dead letter, and a trailer. Files outlive a release, so any
@@ -34,7 +34,7 @@ type header struct {
 
 type record struct {
 	Summary
-	Message  *rabbit.Stored `json:"message"`
+	Message  *queues.Stored `json:"message"`
 	Redacted bool           `json:"redacted,omitempty"` // on each line, so that cutting the header off changes nothing
 }
 
@@ -84,7 +84,7 @@ func (e *Exporter) add(l *Letter) error {
 		summary, m = e.redactor.redact(l)
 	}
 	e.count++
-	return e.lines.Encode(record{summary, new(rabbit.Store(m)), e.redactor != nil})
+	return e.lines.Encode(record{summary, new(queues.Store(m)), e.redactor != nil})
 }
 
 // finish seals the export. When it returns nil, a file would survive a power cut.

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -20,13 +21,13 @@ import (
 // golden is an export as version 1 wrote it. People keep such files for years: never regenerate it.
 const golden = "testdata/version1.jsonl"
 
-func letterOf(m *rabbit.Message) *Letter {
+func letterOf(m *queues.Message) *Letter {
 	client := Client{Broker: rabbit.Settings{Namespace: "webhooks"}}
 	return client.describe("billing", "webhooks.billing.dlq", m)
 }
 
-func goldenMessages() []*rabbit.Message {
-	return []*rabbit.Message{{
+func goldenMessages() []*queues.Message {
+	return []*queues.Message{{
 		Exchange: "webhooks.billing.dlx", RoutingKey: "poison", MessageId: "evt_1", ContentType: "application/json",
 		Body: []byte(`{"note":"café <b>"}`),
 		Headers: amqp.Table{
@@ -53,7 +54,7 @@ func goldenMessages() []*rabbit.Message {
 	}}
 }
 
-func exportOf(t testing.TB, redactor *Redactor, messages ...*rabbit.Message) string {
+func exportOf(t testing.TB, redactor *Redactor, messages ...*queues.Message) string {
 	t.Helper()
 	var out strings.Builder
 	export := NewExporter(&out, "webhooks", time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), redactor)
@@ -65,8 +66,8 @@ func exportOf(t testing.TB, redactor *Redactor, messages ...*rabbit.Message) str
 	return out.String()
 }
 
-func messagesIn(text string, verify bool) (messages []*rabbit.Message, err error) {
-	err = readExport(strings.NewReader(text), verify, func(_ Summary, m *rabbit.Message) error {
+func messagesIn(text string, verify bool) (messages []*queues.Message, err error) {
+	err = readExport(strings.NewReader(text), verify, func(_ Summary, m *queues.Message) error {
 		messages = append(messages, m)
 		return nil
 	})
@@ -116,7 +117,7 @@ func TestRedactionLeavesNoTrace(t *testing.T) {
 	t.Parallel()
 	redactor, err := NewRedactor(strings.Fields(`body:customer.email body:items.*.card body:a\.b header:x-user body:typo`))
 	require.NoError(t, err)
-	m := &rabbit.Message{
+	m := &queues.Message{
 		MessageId: "secret-1", UserId: "secret-4", ReplyTo: "secret-3",
 		Body: []byte(`{"customer":{"email":"secret-1"},` +
 			`"items":[{"card":{"n":"secret-2"},"n":12345678901234567890}],"a.b":"secret-3"}`),
@@ -125,13 +126,13 @@ func TestRedactionLeavesNoTrace(t *testing.T) {
 			webhook.HeaderHistory: `[{"error":"secret-1?","answer":"secret-2!"}]`,
 		},
 	}
-	text := exportOf(t, redactor, m, &rabbit.Message{Body: []byte("<email>secret-5</email>")})
+	text := exportOf(t, redactor, m, &queues.Message{Body: []byte("<email>secret-5</email>")})
 
 	assert.NotContains(t, text, "secret")
 	lines := strings.SplitAfter(text, "\n")
 	var first record
 	require.NoError(t, json.Unmarshal([]byte(lines[1]), &first))
-	assert.Equal(t, rabbit.Text(`{"a.b":"[redacted]","customer":{"email":"[redacted]"},`+
+	assert.Equal(t, queues.Text(`{"a.b":"[redacted]","customer":{"email":"[redacted]"},`+
 		`"items":[{"card":"[redacted]","n":12345678901234567890}]}`), first.Message.Body)
 	assert.Equal(t, []string{"body:typo"}, redactor.Unused())
 	assert.Equal(t, "secret-4", m.Headers["X-User"], "the original is left alone")
@@ -150,7 +151,7 @@ func FuzzImport(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		messages, _ := messagesIn(text, false)
 		for _, m := range messages {
-			require.NoError(t, rabbit.Restore(m).Headers.Validate())
+			require.NoError(t, queues.Restore(m).Headers.Validate())
 			assert.NotEmpty(t, letterOf(m).Timeline())
 		}
 		once := exportOf(t, nil, messages...)

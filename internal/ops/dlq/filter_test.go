@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"example.com/webhooks/internal/rabbit"
+	"example.com/webhooks/internal/ops/queues"
 )
 
 func TestParseTime(t *testing.T) {
@@ -39,7 +39,7 @@ func TestStatsStayBoundedAndCountEverything(t *testing.T) {
 	t.Parallel()
 	stats := Stats{By: "body:n"}
 	for i := range maxGroups + 10 {
-		require.NoError(t, stats.Add(letterOf(&rabbit.Message{MessageId: "a", Body: fmt.Appendf(nil, `{"n":%d}`, i)})))
+		require.NoError(t, stats.Add(letterOf(&queues.Message{MessageId: "a", Body: fmt.Appendf(nil, `{"n":%d}`, i)})))
 	}
 	groups := stats.Groups()
 	assert.Len(t, groups, maxGroups+1)
@@ -52,6 +52,6 @@ func TestBodyText(t *testing.T) {
 	for body, want := range map[string]string{
 		`{"a":1}`: "{\n  \"a\": 1\n}", "plain": "plain", deep: deep, "\xff": "00000000  ff",
 	} {
-		assert.Contains(t, letterOf(&rabbit.Message{Body: []byte(body)}).BodyText(), want)
+		assert.Contains(t, letterOf(&queues.Message{Body: []byte(body)}).BodyText(), want)
 	}
 }

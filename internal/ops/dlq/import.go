@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -69,7 +70,7 @@ func (c *Client) Import(ctx context.Context, file io.ReadSeeker, o ImportOptions
 			return err
 		})
 	}
-	err = readExport(file, !o.NoVerify, func(s Summary, m *rabbit.Message) error {
+	err = readExport(file, !o.NoVerify, func(s Summary, m *queues.Message) error {
 		route := cmp.Or(o.Route, s.Route)
 		switch out, key := c.restore(route, s, m); {
 		case parked[route][key] > 0:
@@ -96,7 +97,7 @@ func (c *Client) Import(ctx context.Context, file io.ReadSeeker, o ImportOptions
 // checkImport reads the file through and rewinds it. For each of its routes, it counts the fingerprints parked there.
 func (c *Client) checkImport(ctx context.Context, file io.ReadSeeker, o ImportOptions) (map[string]tally, error) {
 	parked := map[string]tally{}
-	err := readExport(file, !o.NoVerify, func(s Summary, _ *rabbit.Message) error {
+	err := readExport(file, !o.NoVerify, func(s Summary, _ *queues.Message) error {
 		parked[cmp.Or(o.Route, s.Route)] = tally{}
 		return ctx.Err()
 	})
@@ -114,12 +115,12 @@ func (c *Client) checkImport(ctx context.Context, file io.ReadSeeker, o ImportOp
 }
 
 // restore returns how to park the message on a route, and the fingerprint that it will have there.
-func (c *Client) restore(route string, s Summary, m *rabbit.Message) (rabbit.Outgoing, uint64) {
+func (c *Client) restore(route string, s Summary, m *queues.Message) (rabbit.Outgoing, uint64) {
 	names := c.Broker.Names(route)
 	if _, named := m.Headers[webhook.HeaderRoutingKey]; !named {
 		m.Headers[webhook.HeaderRoutingKey] = s.Type // the way back in replaces the key
 	}
-	out, queue := rabbit.Outgoing{Exchange: names.DLX(), Key: rabbit.KeyBroker, Message: rabbit.Restore(m)}, names.DLQ()
+	out, queue := rabbit.Outgoing{Exchange: names.DLX(), Key: rabbit.KeyBroker, Message: queues.Restore(m)}, names.DLQ()
 	if route == webhook.Unrouted && s.Reason == Unrouted {
 		out.Exchange, out.Key, queue = names.Queue(), m.RoutingKey, names.Queue()
 	}
@@ -128,7 +129,7 @@ func (c *Client) restore(route string, s Summary, m *rabbit.Message) (rabbit.Out
 
 // readExport visits each record. The checksum is of the lines without the space around them, so that a file survives
 // an editor or a transfer that changes only its line ends or its encoding.
-func readExport(file io.Reader, verify bool, visit func(Summary, *rabbit.Message) error) error {
+func readExport(file io.Reader, verify bool, visit func(Summary, *queues.Message) error) error {
 	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, maxLine)
 	sum, count, begun := sha256.New(), 0, false
@@ -189,7 +190,7 @@ func checkHeader(text []byte) error {
 }
 
 // readLine visits a record, or returns the seal.
-func readLine(text []byte, visit func(Summary, *rabbit.Message) error) (*Seal, error) {
+func readLine(text []byte, visit func(Summary, *queues.Message) error) (*Seal, error) {
 	var line struct {
 		record
 		Seal

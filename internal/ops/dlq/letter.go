@@ -12,6 +12,7 @@ import (
 
 	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/middleware"
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -50,12 +51,12 @@ type Letter struct {
 	ReceivedAt time.Time          `json:"received_at,omitzero"`
 	History    []delivery.Failure `json:"history,omitempty"` // ends with the broker's part, if the broker parked it
 
-	raw      *rabbit.Message
+	raw      *queues.Message
 	delivery delivery.Delivery
 	opened   *message.Message
 }
 
-func (c *Client) describe(route, queue string, m *rabbit.Message) *Letter {
+func (c *Client) describe(route, queue string, m *queues.Message) *Letter {
 	names := c.Broker.Names(route)
 	header := func(name string) string { return rabbit.HeaderText(m.Headers[name]) }
 	l := &Letter{raw: m, delivery: names.Describe(m)}

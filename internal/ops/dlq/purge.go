@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"example.com/webhooks/internal/rabbit"
+	"example.com/webhooks/internal/ops/queues"
 )
 
 // ErrLegalHold is why a purge is refused.
@@ -32,7 +32,7 @@ func (c *Client) Purge(ctx context.Context, s *Selection, path, by string) (resu
 		}
 		result.Export, result.SHA256 = path, seal.SHA256
 		c.Audit("purge started", by, s.Route, "filter", s.filter.String(), "selected", len(tickets), "export", path)
-		result.Removed, err = rabbit.Remove(tickets)
+		result.Removed, err = queues.Remove(tickets)
 		return err
 	})
 	c.Audit("purge ended", by, s.Route, "removed", result.Removed, "export", result.Export, "sha256", result.SHA256,
@@ -41,11 +41,11 @@ func (c *Client) Purge(ctx context.Context, s *Selection, path, by string) (resu
 }
 
 // save returns the tickets of the selected events, and exports them if there is a path. It makes no file for none.
-func (c *Client) save(ctx context.Context, r *reading, s *Selection, path string) ([]rabbit.Ticket, Seal, error) {
-	var tickets []rabbit.Ticket
+func (c *Client) save(ctx context.Context, r *reading, s *Selection, path string) ([]queues.Ticket, Seal, error) {
+	var tickets []queues.Ticket
 	var export *Exporter
 	err := s.each(ctx, r, func(l *Letter) (err error) {
-		if tickets = append(tickets, rabbit.TicketFor(l.raw)); path == "" {
+		if tickets = append(tickets, queues.TicketFor(l.raw)); path == "" {
 			return nil
 		}
 		if export == nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
@@ -101,20 +102,20 @@ type reading struct {
 	client *Client
 	route  string
 	queues []string
-	scans  []*rabbit.Scan // one for each queue
+	scans  []*queues.Scan // one for each queue
 	size   int            // how many letters they hold
 }
 
 // scan is [Client.read] for a caller that has the lock.
-func (c *Client) scan(ctx context.Context, route string, queues []string, fn func(*reading) error) (err error) {
-	r := &reading{client: c, route: route, queues: queues}
+func (c *Client) scan(ctx context.Context, route string, names []string, fn func(*reading) error) (err error) {
+	r := &reading{client: c, route: route, queues: names}
 	defer func() {
 		for _, scan := range r.scans {
 			err = errors.Join(err, scan.Close())
 		}
 	}()
-	for _, queue := range queues {
-		scan, err := c.Conn.Scan(ctx, queue)
+	for _, queue := range names {
+		scan, err := queues.NewScan(ctx, c.Conn, queue)
 		if err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/testenv"
 	"example.com/webhooks/internal/webhook"
@@ -46,7 +47,7 @@ func park(t *testing.T, c *Client, from, to int) {
 	out := c.newOutbox()
 	defer out.publisher.Close()
 	for i := from; i < to; i++ {
-		out.add(rabbit.Outgoing{Key: c.Broker.Names("billing").DLQ(), Message: rabbit.Publishing{
+		out.add(rabbit.Outgoing{Key: c.Broker.Names("billing").DLQ(), Message: queues.Publishing{
 			MessageId: strconv.Itoa(i),
 			Headers:   amqp.Table{webhook.HeaderParkedAt: epoch.Add(time.Duration(i) * time.Minute).Format(time.RFC3339)},
 		}})

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -51,7 +52,7 @@ func (r *Redactor) Unused() []string {
 	return slices.DeleteFunc(r.Fields(), func(field string) bool { return r.used[webhook.Field(field)] })
 }
 
-func (r *Redactor) redact(l *Letter) (Summary, *rabbit.Message) {
+func (r *Redactor) redact(l *Letter) (Summary, *queues.Message) {
 	summary, m := l.Summary, *l.raw
 	summary.Error, summary.Answer = masked, ""
 	m.Headers = maps.Clone(m.Headers)

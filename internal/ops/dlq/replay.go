@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/time/rate"
 
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
@@ -92,7 +93,7 @@ type replay struct {
 
 	progress Progress
 	outbox   *outbox
-	tickets  []rabbit.Ticket // of what is in the outbox
+	tickets  []queues.Ticket // of what is in the outbox
 }
 
 // newLimiter allows a burst of 50 ms, which makes up for the wait for a confirm.
@@ -186,12 +187,12 @@ func (r *replay) add(l *Letter) {
 		headers[webhook.HeaderReplay] = r.watch.expect()
 	}
 	r.outbox.add(out)
-	r.tickets = append(r.tickets, rabbit.TicketFor(l.raw))
+	r.tickets = append(r.tickets, queues.TicketFor(l.raw))
 }
 
 func (r *replay) flush(ctx context.Context) error {
 	confirmed, sendErr := r.outbox.send(ctx, r.outbox.take())
-	_, err := rabbit.Remove(r.tickets[:confirmed])
+	_, err := queues.Remove(r.tickets[:confirmed])
 	r.tickets = r.tickets[:0]
 	if r.progress.Sent += confirmed; confirmed > 0 && r.watch != nil {
 		r.watch.heard = time.Now()

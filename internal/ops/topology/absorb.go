@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"example.com/webhooks/internal/rabbit"
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -12,7 +12,7 @@ import (
 // parked. The route's workers may run meanwhile. The source keeps its bindings, and is not deleted.
 func (m *Manager) Absorb(ctx context.Context, route webhook.Route, from string, parked bool) error {
 	names := m.Broker.Names(route.Name)
-	move := rabbit.Move{From: from, To: names.Queue(), Names: names, Policy: webhook.DefaultPolicy()}
+	move := queues.Move{From: from, To: names.Queue(), Names: names, Policy: webhook.DefaultPolicy()}
 	if parked {
 		move.To = names.DLQ()
 	}
@@ -49,9 +49,9 @@ func (m *Manager) Absorb(ctx context.Context, route webhook.Route, from string, 
 const maxPasses = 20
 
 // empty moves events until the queue stays empty.
-func (m *Manager) empty(ctx context.Context, move rabbit.Move) (total int, err error) {
+func (m *Manager) empty(ctx context.Context, move queues.Move) (total int, err error) {
 	for pass := range maxPasses {
-		moved, err := m.Conn.Move(ctx, move)
+		moved, err := queues.Transfer(ctx, m.Conn, move)
 		total += moved
 		if err != nil || moved == 0 && pass > 0 {
 			return total, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -51,12 +52,12 @@ func (m *Manager) declareRoutes(ctx context.Context, routes ...webhook.Route) er
 func (m *Manager) complete(ctx context.Context, t rabbit.Topology) error {
 	lacking := rabbit.Topology{Bindings: t.Bindings}
 	for _, e := range t.Exchanges {
-		if c, err := m.compareExchange(ctx, e); err != nil || c != (rabbit.Comparison{Exists: true}) {
+		if c, err := m.compareExchange(ctx, e); err != nil || c != (queues.Comparison{Exists: true}) {
 			lacking.Exchanges = append(lacking.Exchanges, e) // declaring it explains whatever is wrong
 		}
 	}
 	for _, q := range t.Queues {
-		if c, err := m.compareQueue(ctx, q); err != nil || c != (rabbit.Comparison{Exists: true}) {
+		if c, err := m.compareQueue(ctx, q); err != nil || c != (queues.Comparison{Exists: true}) {
 			lacking.Queues = append(lacking.Queues, q)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -55,11 +56,11 @@ func (m *Manager) Migrate(ctx context.Context, route webhook.Route, options Migr
 		return err
 	}
 	if route.Lanes <= 1 {
-		if err := m.Conn.DeleteEmptyQueue(ctx, names.Replicas()); err != nil {
+		if err := queues.DeleteEmptyQueue(ctx, m.Conn, names.Replicas()); err != nil {
 			return err
 		}
 	}
-	return m.Conn.DeleteExchange(ctx, names.Migration())
+	return queues.DeleteExchange(ctx, m.Conn, names.Migration())
 }
 
 // rebuildsFor finds the queues that differ, or whose rebuild was interrupted. The work queue comes first, so that an

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -65,30 +66,30 @@ func migrateAdvice(route string) string {
 }
 
 // compareQueue also accepts, where workers may not declare, a queue that leaves its arguments to a policy.
-func (m *Manager) compareQueue(ctx context.Context, q rabbit.Queue) (rabbit.Comparison, error) {
-	c, err := m.Conn.CompareQueue(ctx, q)
+func (m *Manager) compareQueue(ctx context.Context, q rabbit.Queue) (queues.Comparison, error) {
+	c, err := queues.CompareQueue(ctx, m.Conn, q)
 	if err != nil || c.Difference == "" || m.Broker.Declare {
 		return c, err
 	}
 	q.Arguments, _ = splitPolicy(q.Arguments)
-	if bare, err := m.Conn.CompareQueue(ctx, q); err != nil || bare.Difference == "" {
+	if bare, err := queues.CompareQueue(ctx, m.Conn, q); err != nil || bare.Difference == "" {
 		return bare, err
 	}
 	return c, nil
 }
 
-func (m *Manager) compareExchange(ctx context.Context, e rabbit.Exchange) (rabbit.Comparison, error) {
-	c, err := m.Conn.CompareExchange(ctx, e)
+func (m *Manager) compareExchange(ctx context.Context, e rabbit.Exchange) (queues.Comparison, error) {
+	c, err := queues.CompareExchange(ctx, m.Conn, e)
 	if err != nil || c.Difference == "" || m.Broker.Declare {
 		return c, err
 	}
 	e.Arguments, _ = splitPolicy(e.Arguments)
-	return m.Conn.CompareExchange(ctx, e)
+	return queues.CompareExchange(ctx, m.Conn, e)
 }
 
-func (m *Manager) judge(object string, foreign bool, c rabbit.Comparison, err error, remedy string) error {
+func (m *Manager) judge(object string, foreign bool, c queues.Comparison, err error, remedy string) error {
 	switch {
-	case errors.Is(err, rabbit.ErrNotPermitted):
+	case errors.Is(err, queues.ErrNotPermitted):
 		m.report(Unchecked, object, "%v", err)
 	case err != nil:
 		return err

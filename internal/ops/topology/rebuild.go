@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -49,12 +50,12 @@ func (r *rebuild) direct() rabbit.Binding {
 }
 
 // toHeld and toNew are the two directions in which events move.
-func (r *rebuild) toHeld(from string) rabbit.Move {
-	return rabbit.Move{From: from, To: r.held(), Names: r.names, Policy: r.policy}
+func (r *rebuild) toHeld(from string) queues.Move {
+	return queues.Move{From: from, To: r.held(), Names: r.names, Policy: r.policy}
 }
 
-func (r *rebuild) toNew(from string) rabbit.Move {
-	return rabbit.Move{From: from, To: r.queue.Name, Names: r.names, Policy: r.policy, Sort: r.policy.Lanes > 1}
+func (r *rebuild) toNew(from string) queues.Move {
+	return queues.Move{From: from, To: r.queue.Name, Names: r.names, Policy: r.policy, Sort: r.policy.Lanes > 1}
 }
 
 // strict reports whether no event may be left on the detour when the producers are switched back. With several lanes
@@ -141,31 +142,31 @@ func (r *rebuild) scaffold(ctx context.Context) error {
 
 // divert sends new events to the detour. Until its last step they have two ways to the queue, and arrive once.
 func (r *rebuild) divert(ctx context.Context) error {
-	if err := r.Conn.DeleteExchange(ctx, r.name(switchingSuffix)); err != nil {
+	if err := queues.DeleteExchange(ctx, r.Conn, r.name(switchingSuffix)); err != nil {
 		return err
 	}
 	for _, b := range r.inputs {
-		if err := r.Conn.Forward(ctx, b.Exchange, b.Key, r.name(switchSuffix)); err != nil {
+		if err := queues.Forward(ctx, r.Conn, b.Exchange, b.Key, r.name(switchSuffix)); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(r.Conn.Unbind(ctx, r.inputs...), r.unbind(ctx, r.stale), settle(ctx)); err != nil {
+	if err := errors.Join(queues.Unbind(ctx, r.Conn, r.inputs...), r.unbind(ctx, r.stale), settle(ctx)); err != nil {
 		return err
 	}
 	r.stale = nil
-	return r.Conn.Unbind(ctx, r.direct())
+	return queues.Unbind(ctx, r.Conn, r.direct())
 }
 
 // replace holds the old queues' events, oldest first, and puts empty new queues in their place.
 func (r *rebuild) replace(ctx context.Context) error {
 	total := 0
 	for _, lane := range r.oldLanes { // only workers feed a lane, so one pass empties it
-		moved, err := r.Conn.Move(ctx, r.toHeld(lane))
+		moved, err := queues.Transfer(ctx, r.Conn, r.toHeld(lane))
 		if err != nil {
 			return err
 		}
 		total += moved
-		if err := r.Conn.DeleteEmptyQueue(ctx, lane); err != nil {
+		if err := queues.DeleteEmptyQueue(ctx, r.Conn, lane); err != nil {
 			return err
 		}
 	}
@@ -174,11 +175,11 @@ func (r *rebuild) replace(ctx context.Context) error {
 		return err
 	}
 	r.report(Moved, "queue "+r.queue.Name, "%d events to %s", total+moved, r.held())
-	if err := r.Conn.DeleteEmptyQueue(ctx, r.queue.Name); err != nil {
+	if err := queues.DeleteEmptyQueue(ctx, r.Conn, r.queue.Name); err != nil {
 		return err
 	}
 	if r.queue.Name == r.names.Queue() { // it is declared again if the route still has lanes
-		if err := r.Conn.DeleteExchange(ctx, r.names.LaneExchange()); err != nil {
+		if err := queues.DeleteExchange(ctx, r.Conn, r.names.LaneExchange()); err != nil {
 			return err
 		}
 	}
@@ -198,9 +199,9 @@ func (r *rebuild) catchUp(ctx context.Context) error {
 	r.deadline = cmp.Or(r.deadline, time.Now().Add(r.options.Patience))
 	for pass := 0; r.strict() || pass < maxPasses; pass++ {
 		if r.strict() && !time.Now().Before(r.deadline) {
-			return errors.Join(errTooBusy, r.Conn.DeleteExchange(ctx, r.name(switchingSuffix)))
+			return errors.Join(errTooBusy, queues.DeleteExchange(ctx, r.Conn, r.name(switchingSuffix)))
 		}
-		if moved, err := r.Conn.Move(ctx, r.toNew(r.detour())); moved == 0 || err != nil {
+		if moved, err := queues.Transfer(ctx, r.Conn, r.toNew(r.detour())); moved == 0 || err != nil {
 			return err
 		}
 	}
@@ -229,12 +230,12 @@ func (r *rebuild) switchBack(ctx context.Context) error {
 func (r *rebuild) takeBack(ctx context.Context) error {
 	backlog := r.toHeld(r.queue.Name)
 	backlog.OnlyMoved = true
-	for _, move := range []rabbit.Move{backlog, r.toHeld(r.detour())} {
+	for _, move := range []queues.Move{backlog, r.toHeld(r.detour())} {
 		if _, err := r.empty(ctx, move); err != nil {
 			return err
 		}
 	}
-	return r.Conn.DeleteExchange(ctx, r.name(refillingSuffix))
+	return queues.DeleteExchange(ctx, r.Conn, r.name(refillingSuffix))
 }
 
 // clear binds the inputs directly again. The held queue goes last, since it tells a later run that work is left.
@@ -243,12 +244,12 @@ func (r *rebuild) clear(ctx context.Context) error {
 		return err
 	}
 	for _, suffix := range []string{switchSuffix, detourSuffix, refillingSuffix, switchingSuffix} {
-		if err := r.Conn.DeleteExchange(ctx, r.name(suffix)); err != nil {
+		if err := queues.DeleteExchange(ctx, r.Conn, r.name(suffix)); err != nil {
 			return err
 		}
 	}
 	for _, queue := range []string{r.detour(), r.held()} {
-		if err := r.Conn.DeleteEmptyQueue(ctx, queue); err != nil {
+		if err := queues.DeleteEmptyQueue(ctx, r.Conn, queue); err != nil {
 			return err
 		}
 	}

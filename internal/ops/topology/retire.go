@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -25,7 +26,7 @@ func (m *Manager) Retire(ctx context.Context, route webhook.Route) error {
 	if err := m.Conn.CheckMigration(ctx, names); err != nil {
 		return err
 	}
-	queues, inputs, err := m.remains(ctx, route)
+	owned, inputs, err := m.remains(ctx, route)
 	if err != nil {
 		return err
 	}
@@ -34,17 +35,17 @@ func (m *Manager) Retire(ctx context.Context, route webhook.Route) error {
 	if err != nil {
 		return err
 	}
-	if !hasDLX && !slices.Contains(queues, names.DLQ()) {
+	if !hasDLX && !slices.Contains(owned, names.DLQ()) {
 		return fmt.Errorf("the broker has no route %s in the namespace %s", route.Name, names.Namespace)
 	}
-	if err := m.requireIdle(ctx, queues...); err != nil {
+	if err := m.requireIdle(ctx, owned...); err != nil {
 		return err
 	}
 	if err := m.unbind(ctx, inputs); err != nil {
 		return err
 	}
 	for range 2 { // An event on its way from a tier to the work queue is in neither.
-		err := m.requireEmpty(ctx, queues)
+		err := m.requireEmpty(ctx, owned)
 		if errors.Is(err, errNotEmpty) && m.Settings.ManagementURL == "" && len(inputs) == 0 {
 			return fmt.Errorf("%w\nIt was not unbound: name its patterns with --match, or set WEBHOOKS_MANAGEMENT_URL", err)
 		}
@@ -52,7 +53,7 @@ func (m *Manager) Retire(ctx context.Context, route webhook.Route) error {
 			return err
 		}
 	}
-	return m.remove(ctx, names, queues)
+	return m.remove(ctx, names, owned)
 }
 
 // remains returns the route's queues, and the bindings that feed it from outside.
@@ -69,21 +70,21 @@ func (m *Manager) remains(ctx context.Context, route webhook.Route) ([]string, [
 		}
 	}
 	named := slices.DeleteFunc(m.leftovers(found), func(q string) bool { return m.routeOf(q) != route.Name })
-	queues, err := m.existing(ctx, named)
+	owned, err := m.existing(ctx, named)
 	inputs := slices.DeleteFunc(bindingsOf(found.bindings, names.Queue()), func(b rabbit.Binding) bool {
 		return b.Exchange == names.DLX()
 	})
-	return queues, inputs, err
+	return owned, inputs, err
 }
 
 var errNotEmpty = errors.New("the route still has events, so none of its queues was deleted. Give them to another " +
 	"route with `webhooks topology migrate --route NAME --from QUEUE`, and run this again")
 
-func (m *Manager) requireEmpty(ctx context.Context, queues []string) (result error) {
+func (m *Manager) requireEmpty(ctx context.Context, owned []string) (result error) {
 	if err := settle(ctx); err != nil {
 		return err
 	}
-	for _, queue := range queues {
+	for _, queue := range owned {
 		state, err := m.Conn.Inspect(ctx, queue)
 		if err != nil {
 			return err
@@ -98,31 +99,31 @@ func (m *Manager) requireEmpty(ctx context.Context, queues []string) (result err
 
 // remove deletes the queues, unless a tier that it was not told of still needs the work queue. AMQP cannot list tiers,
 // but it can refuse to delete an exchange to which one is bound.
-func (m *Manager) remove(ctx context.Context, names rabbit.Names, queues []string) error {
-	last := slices.DeleteFunc(slices.Clone(queues), func(q string) bool { return q != names.Queue() && q != names.DLQ() })
-	first := slices.DeleteFunc(queues, func(q string) bool { return slices.Contains(last, q) })
+func (m *Manager) remove(ctx context.Context, names rabbit.Names, owned []string) error {
+	last := slices.DeleteFunc(slices.Clone(owned), func(q string) bool { return q != names.Queue() && q != names.DLQ() })
+	first := slices.DeleteFunc(owned, func(q string) bool { return slices.Contains(last, q) })
 	if err := m.delete(ctx, first); err != nil {
 		return err
 	}
 	inner := slices.DeleteFunc(m.wanted(webhook.Route{Name: names.Route}).Bindings, func(b rabbit.Binding) bool {
 		return !slices.Contains(last, b.Queue)
 	})
-	if err := m.Conn.Unbind(ctx, inner...); err != nil {
+	if err := queues.Unbind(ctx, m.Conn, inner...); err != nil {
 		return err
 	}
-	if err := m.Conn.DeleteUnusedExchange(ctx, names.DLX()); err != nil {
+	if err := queues.DeleteUnusedExchange(ctx, m.Conn, names.DLX()); err != nil {
 		return errors.Join(m.bind(ctx, inner...), fmt.Errorf("exchange %s: %w. If the route has other tiers, "+
 			"name its schedule with --retry, or set WEBHOOKS_MANAGEMENT_URL", names.DLX(), err))
 	}
 	if err := m.delete(ctx, last); err != nil {
 		return err
 	}
-	return m.Conn.DeleteExchange(ctx, names.LaneExchange())
+	return queues.DeleteExchange(ctx, m.Conn, names.LaneExchange())
 }
 
-func (m *Manager) delete(ctx context.Context, queues []string) error {
-	for _, queue := range queues {
-		if err := m.Conn.DeleteEmptyQueue(ctx, queue); err != nil {
+func (m *Manager) delete(ctx context.Context, owned []string) error {
+	for _, queue := range owned {
+		if err := queues.DeleteEmptyQueue(ctx, m.Conn, queue); err != nil {
 			return err
 		}
 		m.report(Deleted, "queue "+queue, "")

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
@@ -79,7 +80,7 @@ func (m *Manager) bind(ctx context.Context, bindings ...rabbit.Binding) error {
 }
 
 func (m *Manager) unbind(ctx context.Context, bindings []rabbit.Binding) error {
-	if err := m.Conn.Unbind(ctx, bindings...); err != nil {
+	if err := queues.Unbind(ctx, m.Conn, bindings...); err != nil {
 		return err
 	}
 	for _, b := range bindings {

@@ -1,4 +1,5 @@
-package rabbit
+// Package queues reads, copies and alters queues in ways that only an operator needs.
+package queues
 
 import (
 	"cmp"
@@ -9,6 +10,8 @@ import (
 	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"example.com/webhooks/internal/rabbit"
 )
 
 type (
@@ -37,12 +40,12 @@ var ErrNoQueue = errors.New("the broker has no queue")
 
 var errScanEnded = errors.New("the broker ended the read, or the connection was lost; no message is lost")
 
-// Scan reads what a quorum or classic queue held when it began. Hold the route's [Names.ReadLock] until Close returns.
+// Scan reads what a quorum or classic queue held when it began. Hold the route's [rabbit.Names.ReadLock] until Close returns.
 //
 // The broker ends a scan that outlasts its consumer_timeout, 30 minutes by default, and takes the messages back.
 // However a scan ends, only messages given to Remove leave the queue.
 type Scan struct {
-	link    *link
+	link    *amqp.Connection
 	control *amqp.Channel // holds no message
 	queue   string
 
@@ -54,9 +57,13 @@ type Scan struct {
 	shelves      []*shelf
 }
 
-// Scan begins to read a queue. It fails if the queue has a consumer, since it could not see what that one holds.
-func (c *Connection) Scan(ctx context.Context, queue string) (*Scan, error) {
-	control, l, err := c.channel(ctx)
+// NewScan begins to read a queue. It fails if the queue has a consumer, since it could not see what that one holds.
+func NewScan(ctx context.Context, c *rabbit.Connection, queue string) (*Scan, error) {
+	l, err := c.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	control, err := l.Channel()
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +74,7 @@ func (c *Connection) Scan(ctx context.Context, queue string) (*Scan, error) {
 	case err == nil:
 		s.total = state.Messages
 		return s, nil
-	case noSuchQueue(err):
+	case rabbit.NoSuchQueue(err):
 		err = fmt.Errorf("%w %s", ErrNoQueue, queue)
 	case state.Consumers > 0 && ctx.Err() == nil:
 		err = fmt.Errorf("%s cannot be read in full: another program consumes it, or a broker node died during a read "+
@@ -118,13 +125,13 @@ func (s *Scan) fill(ctx context.Context) error {
 	s.batch = make([]Message, 0, s.next.size)
 	err := s.next.collect(func(m Message) { s.batch = append(s.batch, m) }, func() bool {
 		var state amqp.Queue
-		state, inspectErr = inspect(s.control, s.queue)
+		state, inspectErr = rabbit.Counts(s.control, s.queue)
 		return inspectErr != nil || state.Messages == 0 || ctx.Err() != nil
 	})
 	s.next = nil
 	bytes := 1
 	for _, m := range s.batch {
-		bytes += 512 + len(m.Body) + valueSize(m.Headers)
+		bytes += 512 + len(m.Body) + rabbit.HeaderSize(m.Headers)
 		s.fresh = !m.Redelivered
 	}
 	if err = cmp.Or(err, inspectErr, ctx.Err()); len(s.batch) == 0 && err == nil {
@@ -203,7 +210,7 @@ func (s *Scan) Close() error {
 
 // handBack closes a shelf, and waits for its messages to be in the queue again, so that the next shelf's go behind.
 func (s *Scan) handBack(ctx context.Context, h *shelf) error {
-	before, err := inspect(s.control, s.queue)
+	before, err := rabbit.Counts(s.control, s.queue)
 	if err = cmp.Or(err, h.Close()); err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package rabbit
+package queues
 
 import (
 	"fmt"

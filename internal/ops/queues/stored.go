@@ -1,16 +1,19 @@
-package rabbit
+package queues
 
 import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"example.com/webhooks/internal/rabbit"
 )
 
 // Stored is a message as JSON, with nothing lost. Exports hold it, so its form must never change.
@@ -60,15 +63,15 @@ func (s Stored) Message() (*Message, error) {
 		m.Timestamp = time.Unix(*s.Timestamp, 0)
 	}
 	if max(len(s.RoutingKey), len(s.MessageID), len(s.ContentType), len(s.ContentEncoding), len(s.CorrelationID),
-		len(s.ReplyTo), len(s.Type), len(s.AppID)) > maxShortString {
-		err = fmt.Errorf("a property has over %d bytes", maxShortString)
+		len(s.ReplyTo), len(s.Type), len(s.AppID)) > math.MaxUint8 {
+		err = fmt.Errorf("a property has over %d bytes", math.MaxUint8)
 	}
 	return m, err
 }
 
-// Restore returns a parked message as it should go back into a DLQ. Unlike [Republish], it keeps why it was parked.
+// Restore returns a parked message as it should go back into a DLQ. Unlike [rabbit.Republish], it keeps why it was parked.
 func Restore(m *Message) Publishing {
-	msg := Republish(m)
+	msg := rabbit.Republish(m)
 	for name, value := range m.Headers {
 		if name != "CC" && name != "BCC" && name != "x-delivery-count" && name != "x-acquired-count" {
 			msg.Headers[name] = value
@@ -132,7 +135,7 @@ func storeValue(value any) any {
 	case time.Time:
 		return map[string]any{"timestamp": strconv.FormatInt(v.Unix(), 10)}
 	case amqp.Decimal:
-		return map[string]any{"decimal": HeaderText(v)}
+		return map[string]any{"decimal": rabbit.HeaderText(v)}
 	}
 	return map[string]any{fmt.Sprintf("%T", value): fmt.Sprint(value)}
 }
@@ -142,8 +145,8 @@ func (t storedTable) load(depth int) (amqp.Table, error) {
 	for encoded, stored := range t {
 		var name Text
 		err := name.UnmarshalText([]byte(encoded))
-		if err == nil && len(name) > maxShortString {
-			err = fmt.Errorf("its name has over %d bytes", maxShortString)
+		if err == nil && len(name) > math.MaxUint8 {
+			err = fmt.Errorf("its name has over %d bytes", math.MaxUint8)
 		}
 		if err == nil {
 			table[string(name)], err = loadValue(stored, depth)
@@ -158,7 +161,7 @@ func (t storedTable) load(depth int) (amqp.Table, error) {
 var errUntyped = errors.New(`the value is not text, true, false, null, a list or an object such as {"int32":"5"}`)
 
 func loadValue(stored any, depth int) (_ any, err error) {
-	if depth > maxTableDepth {
+	if depth > rabbit.MaxTableDepth {
 		return nil, errors.New("the value is nested too deeply")
 	}
 	switch v := stored.(type) {

@@ -1,16 +1,17 @@
-package rabbit
+package queues
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
+	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"example.com/webhooks/internal/delivery"
+	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -24,7 +25,7 @@ const (
 // Move describes a transfer between two queues that keeps each event's place, budget and parking reason.
 type Move struct {
 	From, To string
-	Names    Names
+	Names    rabbit.Names
 	Policy   webhook.Policy
 	// Sort sends each event that has an order key to its lane instead.
 	Sort bool
@@ -32,21 +33,20 @@ type Move struct {
 	OnlyMoved bool
 }
 
-// Move transfers about as many events as are waiting now, and returns their number. The queue must have no other
+// Transfer moves about as many events as are waiting now, and returns their number. The queue must have no other
 // consumer. An original is acked only once its copy is confirmed and routed.
-func (c *Connection) Move(ctx context.Context, move Move) (int, error) {
-	moved, err := withChannel(ctx, c, func(ch *amqp.Channel) (int, error) {
+func Transfer(ctx context.Context, c *rabbit.Connection, move Move) (int, error) {
+	var moved atomic.Int64 // Do returns early if ctx ends
+	err := c.Do(ctx, func(ch *amqp.Channel) error {
 		m := mover{Move: move, ch: &shelf{Channel: ch}, returns: ch.NotifyReturn(make(chan amqp.Return, moveBatch))}
-		if l := c.live(); l != nil {
-			m.frameMax = int(l.socket.frameMax.Load())
-		}
-		err := m.run(ctx)
-		return m.moved, err
+		m.frameMax = c.FrameMax()
+		defer func() { moved.Store(int64(m.moved)) }()
+		return m.run(ctx)
 	})
 	if err != nil {
 		err = fmt.Errorf("move events from %s to %s: %w", move.From, move.To, err)
 	}
-	return moved, err
+	return int(moved.Load()), err
 }
 
 type mover struct {
@@ -66,7 +66,7 @@ func (m *mover) run(ctx context.Context) error {
 		return err
 	}
 	// What a stopped worker gave back is taken in one piece: a part of it, given back again, would lose its place.
-	window := max(moveWindow, Prefetch(m.Policy))
+	window := max(moveWindow, rabbit.Prefetch(m.Policy))
 	for m.moved < queue.Messages {
 		wanted := min(window, queue.Messages-m.moved)
 		var taken []Message // fewer than wanted, if some have expired since they were counted
@@ -99,33 +99,28 @@ func (m *mover) transfer(batch []amqp.Delivery) (err error) {
 	}
 	for _, confirm := range confirms {
 		if !confirm.Wait() {
-			return errNacked
+			return errors.New("the broker did not take the message")
 		}
 	}
 	if len(m.returns) > 0 { // a return comes before its confirm
-		return errUnrouted
+		return errors.New("no queue is bound to the key")
 	}
 	m.moved += len(batch)
 	return batch[len(batch)-1].Ack(true)
 }
 
-// copyOf keeps what [Republish] drops to end a stage, since a moved event is still in the stage that it was in.
+// copyOf keeps what [rabbit.Republish] drops to end a stage, since a moved event is still in the stage that it was in.
 func (m *mover) copyOf(original *amqp.Delivery) (exchange, key string, msg amqp.Publishing) {
 	d := m.Names.Describe(original)
-	msg = Republish(original)
-	for name, value := range original.Headers {
-		if slices.Contains(journeyHeaders, name) || strings.HasPrefix(name, "x-") && strings.Contains(name, "-death") {
-			msg.Headers[name] = value
-		}
-	}
+	msg = Restore(original)
 	msg.Headers[webhook.HeaderRoutingKey] = d.RoutingKey
 	if d.Redelivered && m.Policy.Ordered() {
 		msg.Headers[webhook.HeaderRedelivered] = "true" // so that the worker looks for its budget in the store
 	}
-	Fit(&msg, cmp.Or(m.frameMax, defaultFrameMax))
+	rabbit.Fit(&msg, m.frameMax)
 
 	if m.Sort {
-		if event, err := (Marshaler{}).Unmarshal(*original); err == nil {
+		if event, err := (rabbit.Marshaler{}).Unmarshal(*original); err == nil {
 			if orderKey := delivery.OrderKey(m.Policy, event, &d); orderKey != "" {
 				return m.Names.LaneExchange(), strconv.Itoa(delivery.LaneOf(orderKey, m.Policy.Lanes)), msg
 			}
