@@ -47,7 +47,7 @@ func (a *App) Run(ctx context.Context) error {
 	} else {
 		go func() { fail(failure{a.Worker.Run(ctx)}) }()
 		go a.Queues.Watch(ctx)
-		a.Health.Watch(ctx)
+		<-ctx.Done()
 	}
 
 	if cause, failed := errors.AsType[failure](context.Cause(ctx)); failed {

@@ -1,54 +1,27 @@
 package app
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync/atomic"
-	"time"
-
-	"example.com/webhooks/internal/store"
-	"example.com/webhooks/internal/wait"
 )
-
-const storePingEvery = time.Second
 
 // Health says whether the process is ready for work.
 type Health struct {
 	settings Settings
 	broker   *Broker
 	worker   *Worker
-	store    store.Store
-	log      *slog.Logger
+	store    *WatchedStore
 
-	storeUp  atomic.Bool
 	stopping atomic.Bool
 }
 
-func newHealth(s Settings, broker *Broker, worker *Worker, keys store.Store, log *slog.Logger) *Health {
-	return &Health{settings: s, broker: broker, worker: worker, store: keys, log: log}
-}
-
-// Watch pings the store until ctx ends, and logs when it goes and when it is back.
-func (h *Health) Watch(ctx context.Context) {
-	for down := false; ctx.Err() == nil; _ = wait.For(ctx, storePingEvery) {
-		err := h.store.Ping(ctx)
-		switch {
-		case ctx.Err() != nil:
-			return
-		case err != nil && !down:
-			h.log.Error("the store is down; events wait", "error", err)
-		case err == nil && down:
-			h.log.Info("the store is back")
-		}
-		down = err != nil
-		h.storeUp.Store(!down)
-	}
+func newHealth(s Settings, broker *Broker, worker *Worker, keys *WatchedStore) *Health {
+	return &Health{settings: s, broker: broker, worker: worker, store: keys}
 }
 
 // StoreUp reports whether the store answered its last ping.
-func (h *Health) StoreUp() bool { return h.storeUp.Load() }
+func (h *Health) StoreUp() bool { return h.store.Up() }
 
 // Stop makes readiness fail from now on.
 func (h *Health) Stop() { h.stopping.Store(true) }

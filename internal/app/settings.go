@@ -16,14 +16,13 @@ import (
 	"example.com/webhooks/internal/ops/topology"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/settings"
-	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/webhook"
 )
 
 // Settings is everything that the environment decides. docs/settings.md is generated from its tags.
 type Settings struct {
 	Broker   rabbit.Settings
-	Store    store.Settings
+	Store    StoreSettings
 	Ingress  ingress.Settings
 	DLQ      dlq.Settings
 	Console  console.Settings

@@ -11,6 +11,7 @@ import (
 
 	"example.com/webhooks/internal/handlers"
 	"example.com/webhooks/internal/ops/tracing"
+	"example.com/webhooks/internal/store"
 )
 
 // New assembles the process without connecting to the broker. Call the cleanup function once Run has returned.
@@ -21,6 +22,7 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		tracing.New,
 		newRoutes,
 		newStore,
+		wire.Bind(new(store.Store), new(*WatchedStore)),
 		newBroker,
 		newPipelineConfig,
 		newWorker,

@@ -31,7 +31,7 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		return nil, nil, err
 	}
 	broker := newBroker(s, v, log)
-	store, cleanup3, err := newStore(s, log)
+	watchedStore, cleanup3, err := newStore(s, log)
 	if err != nil {
 		cleanup2()
 		cleanup()
@@ -44,7 +44,7 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		cleanup()
 		return nil, nil, err
 	}
-	config := newPipelineConfig(s, v, store, registry, tracer, log)
+	config := newPipelineConfig(s, v, watchedStore, registry, tracer, log)
 	worker, err := newWorker(v, broker, config)
 	if err != nil {
 		cleanup4()
@@ -61,7 +61,7 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		cleanup()
 		return nil, nil, err
 	}
-	health := newHealth(s, broker, worker, store, log)
+	health := newHealth(s, broker, worker, watchedStore)
 	queues := newQueueMetrics(s, registry, log)
 	console, cleanup5, err := newConsole(s, log)
 	if err != nil {

@@ -5,14 +5,14 @@ import (
 	"sync"
 )
 
-// claims is the keys that this process holds, each with its lease's token if it has one.
-type claims struct {
+// Claims is the keys that this process holds, each with its lease's token if it has one.
+type Claims struct {
 	mu   sync.Mutex
 	held map[string]string
 }
 
-// take reports whether key was free.
-func (c *claims) take(key string) bool {
+// Take reports whether key was free.
+func (c *Claims) Take(key string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if _, busy := c.held[key]; busy {
@@ -25,15 +25,15 @@ func (c *claims) take(key string) bool {
 	return true
 }
 
-// setToken gives a taken key its lease.
-func (c *claims) setToken(key, token string) {
+// SetToken gives a taken key its lease.
+func (c *Claims) SetToken(key, token string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.held[key] = token
 }
 
-// drop frees key and returns the token it had.
-func (c *claims) drop(key string) (token string) {
+// Drop frees key and returns the token it had.
+func (c *Claims) Drop(key string) (token string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	token = c.held[key]
@@ -41,8 +41,8 @@ func (c *claims) drop(key string) (token string) {
 	return token
 }
 
-// leases returns the token of each key that has one.
-func (c *claims) leases() map[string]string {
+// Leases returns the token of each key that has one.
+func (c *Claims) Leases() map[string]string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	leases := maps.Clone(c.held)

@@ -1,8 +1,10 @@
-// Package store remembers which events have succeeded, in an embedded database or in Redis.
+// Package store remembers which events have succeeded. It holds the interface, and its folders hold the engines:
+// embedded for one process, redis for several.
 package store
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -41,4 +43,10 @@ const (
 	Acquired State = iota + 1 // the caller now holds it
 	Busy                      // another attempt holds it
 	Done                      // it has succeeded within the retention time
+)
+
+// Errors that every engine shares.
+var (
+	ErrClosed     = errors.New("the store is closed")
+	ErrUnreadable = errors.New("the store holds a value that this release cannot read")
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"example.com/webhooks/internal/store"
+	"example.com/webhooks/internal/store/embedded"
 	"example.com/webhooks/tests/harness"
 )
 
@@ -34,8 +34,7 @@ const backlogNamespace = "backlog"
 // remember fills an embedded store with the ids of earlier events.
 func (b *bench) remember(dir string, ids int) {
 	const writers = 1024
-	settings := store.Settings{DataDir: dir, Retention: 7 * 24 * time.Hour, Lease: time.Minute}
-	keys, err := store.Open(settings, backlogNamespace, slog.Default())
+	keys, err := embedded.Open(dir, backlogNamespace, 7*24*time.Hour, slog.Default())
 	require.NoError(b.t, err)
 	defer keys.Close()
 

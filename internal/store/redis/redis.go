@@ -1,4 +1,5 @@
-package store
+// Package redis is the store that replicas share, in Redis or Valkey.
+package redis
 
 import (
 	"context"
@@ -11,6 +12,20 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"example.com/webhooks/internal/store"
+)
+
+// Records outlive releases, so every later release must still read this format. A new one would use a new first letter
+// for its values.
+//
+//	<namespace>:id:<key>      ->  'c' owner '.' serial, while claimed; 'd' digest in hex, once done
+//	<namespace>:note:<key>    ->  value
+const (
+	redisRecords = ":id:"
+	redisNotes   = ":note:"
+	redisClaimed = "c"
+	redisDone    = "d"
 )
 
 // redisStore keeps records in Redis or Valkey. A key holds a claim or a record, so no command needs two cluster slots.
@@ -23,24 +38,25 @@ type redisStore struct {
 
 	owner  string // starts each of this process's tokens
 	serial atomic.Uint64
-	claims claims
+	claims store.Claims
 
 	renewing sync.RWMutex // keeps a renewal from bringing back a claim that was just released
 	stop     context.CancelFunc
 	renewer  sync.WaitGroup
 }
 
-func openRedis(settings Settings, namespace string, log *slog.Logger) (Store, error) {
-	conn, err := newRedisConn(settings, log)
+// Open does not wait for the server: methods fail until it answers.
+func Open(config Config, log *slog.Logger) (store.Store, error) {
+	conn, err := newRedisConn(config, log)
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &redisStore{
 		conn:      conn,
-		namespace: namespace,
-		retention: settings.Retention,
-		lease:     settings.Lease,
+		namespace: config.Namespace,
+		retention: config.Retention,
+		lease:     config.Lease,
 		log:       log,
 		owner:     redisClaimed + rand.Text()[:16] + ".",
 		stop:      stop,
@@ -52,22 +68,22 @@ func openRedis(settings Settings, namespace string, log *slog.Logger) (Store, er
 func (s *redisStore) recordKey(key string) string { return s.namespace + redisRecords + key }
 func (s *redisStore) noteKey(key string) string   { return s.namespace + redisNotes + key }
 
-func (s *redisStore) Claim(ctx context.Context, key string) (Claim, error) {
-	if !s.claims.take(key) {
-		return Claim{State: Busy}, nil
+func (s *redisStore) Claim(ctx context.Context, key string) (store.Claim, error) {
+	if !s.claims.Take(key) {
+		return store.Claim{State: store.Busy}, nil
 	}
 	// A token for each claim, so that a release which arrives late cannot end the next one.
 	token := s.owner + strconv.FormatUint(s.serial.Add(1), 36)
 	claim, err := s.claim(ctx, key, token)
-	if claim.State == Acquired {
-		s.claims.setToken(key, token)
+	if claim.State == store.Acquired {
+		s.claims.SetToken(key, token)
 	} else {
-		s.claims.drop(key)
+		s.claims.Drop(key)
 	}
 	return claim, err
 }
 
-func (s *redisStore) claim(ctx context.Context, key, token string) (Claim, error) {
+func (s *redisStore) claim(ctx context.Context, key, token string) (store.Claim, error) {
 	found, err := s.conn.do(ctx, func(c rueidis.Client) rueidis.RedisResult {
 		return c.Do(ctx, c.B().Set().Key(s.recordKey(key)).Value(token).Nx().Get().Px(s.lease).Build())
 	})
@@ -80,18 +96,18 @@ func (s *redisStore) claim(ctx context.Context, key, token string) (Claim, error
 	}
 	switch {
 	case rueidis.IsRedisNil(err):
-		return Claim{State: Acquired}, nil
+		return store.Claim{State: store.Acquired}, nil
 	case err != nil:
-		return Claim{}, err
+		return store.Claim{}, err
 	case strings.HasPrefix(found, redisClaimed):
-		return Claim{State: Busy}, nil
+		return store.Claim{State: store.Busy}, nil
 	}
 	hex, done := strings.CutPrefix(found, redisDone)
 	digest, err := strconv.ParseUint(hex, 16, 64)
 	if !done || err != nil {
-		return Claim{}, errUnreadable
+		return store.Claim{}, store.ErrUnreadable
 	}
-	return Claim{State: Done, Digest: digest}, nil
+	return store.Claim{State: store.Done, Digest: digest}, nil
 }
 
 // Complete replaces whatever the key holds: the event has succeeded, even if its lease has passed to another replica.
@@ -99,7 +115,7 @@ func (s *redisStore) Complete(ctx context.Context, key string, digest uint64) er
 	if err := s.set(ctx, s.recordKey(key), redisDoneValue(digest), s.retention); err != nil {
 		return err
 	}
-	s.claims.drop(key)
+	s.claims.Drop(key)
 	return nil
 }
 
@@ -148,3 +164,5 @@ func (s *redisStore) Close() error {
 	s.conn.close()
 	return nil
 }
+
+func redisDoneValue(digest uint64) string { return redisDone + strconv.FormatUint(digest, 16) }

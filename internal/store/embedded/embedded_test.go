@@ -1,9 +1,10 @@
-package store
+package embedded
 
 import (
 	"bufio"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,13 +17,41 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"example.com/webhooks/internal/store"
+	"example.com/webhooks/tests/storetest"
 )
+
+func TestMain(m *testing.M) { storetest.Main(m) }
+
+var quiet = slog.New(slog.DiscardHandler)
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	storetest.Conform(t, func(t *testing.T) store.Store { return openIn(t, t.TempDir(), time.Hour) })
+}
+
+func TestARecordExpires(t *testing.T) {
+	t.Parallel()
+	storetest.Expires(t, func(retention time.Duration) store.Store { return openIn(t, t.TempDir(), retention) })
+}
+
+func BenchmarkClaimComplete(b *testing.B) {
+	storetest.Benchmark(b, func(b *testing.B) store.Store { return openIn(b, b.TempDir(), time.Minute) })
+}
+
+func openIn(t testing.TB, dir string, retention time.Duration) store.Store {
+	t.Helper()
+	s, err := Open(dir, "ns", retention, quiet)
+	require.NoError(t, err)
+	return storetest.CloseAtEnd(t, s)
+}
 
 func openOn(t *testing.T, files vfs.FS, retention time.Duration) *embedded {
 	t.Helper()
-	s, err := openEmbedded(files, Settings{DataDir: "var/data", Retention: retention}, "ns", quiet)
+	s, err := open(files, "var/data", "ns", retention, quiet)
 	require.NoError(t, err)
-	return closeAtEnd(t, s).(*embedded)
+	return storetest.CloseAtEnd(t, s).(*embedded)
 }
 
 // contents returns every key and value in the database.
@@ -42,31 +71,31 @@ func TestAPowerCutLosesNoRecord(t *testing.T) {
 	disk := vfs.NewCrashableMem()
 	s := openOn(t, disk, time.Hour)
 	require.NoError(t, s.SetNote(t.Context(), "n", []byte("v"), time.Hour))
-	preload(t, s, "k", 2000, 50)
-	require.Equal(t, Acquired, claim(t, s, "held").State)
+	storetest.Preload(t, s, "k", 2000, 50)
+	require.Equal(t, store.Acquired, storetest.Claim(t, s, "held").State)
 
 	s = openOn(t, disk.CrashClone(vfs.CrashCloneCfg{}), time.Hour) // Keeps only what was synced.
-	requirePreloaded(t, s, "k", 2000)
-	assert.Equal(t, []byte("v"), noteOf(t, s, "n"))
-	assert.Equal(t, Acquired, claim(t, s, "held").State)
+	storetest.RequirePreloaded(t, s, "k", 2000)
+	assert.Equal(t, []byte("v"), storetest.Note(t, s, "n"))
+	assert.Equal(t, store.Acquired, storetest.Claim(t, s, "held").State)
 
-	require.Eventually(t, func() bool { return s.generations.mayHold(nil, newID("ns", "absent")) == nil }, patience, poll)
-	requirePreloaded(t, s, "k", 2000) // Now through the rebuilt filter.
+	require.Eventually(t, func() bool { return s.generations.mayHold(nil, newID("ns", "absent")) == nil }, storetest.Patience, storetest.Poll)
+	storetest.RequirePreloaded(t, s, "k", 2000) // Now through the rebuilt filter.
 }
 
 func TestOneProcessOwnsTheDirectoryUntilItIsKilled(t *testing.T) {
 	t.Parallel()
-	settings := settingsFor(t, "")
+	dataDir := t.TempDir()
 	if dir := os.Getenv("STORE_TEST_CHILD_DIR"); dir != "" {
-		require.NoError(t, os.RemoveAll(filepath.Dir(settings.DataDir))) // The kill will skip the cleanup.
-		settings.DataDir = dir
-		preload(t, open(t, settings, "ns"), "k", 500, 50)
+		require.NoError(t, os.RemoveAll(filepath.Dir(dataDir))) // The kill will skip the cleanup.
+		dataDir = dir
+		storetest.Preload(t, openIn(t, dataDir, time.Hour), "k", 500, 50)
 		fmt.Println("loaded")
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return
 	}
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-	child.Env = append(os.Environ(), "STORE_TEST_CHILD_DIR="+settings.DataDir)
+	child.Env = append(os.Environ(), "STORE_TEST_CHILD_DIR="+dataDir)
 	_, err := child.StdinPipe()
 	require.NoError(t, err)
 	output, err := child.StdoutPipe()
@@ -75,12 +104,12 @@ func TestOneProcessOwnsTheDirectoryUntilItIsKilled(t *testing.T) {
 	line, _ := bufio.NewReader(output).ReadString('\n')
 	require.Equal(t, "loaded\n", line)
 
-	_, err = Open(settings, "ns", quiet)
+	_, err = Open(dataDir, "ns", time.Hour, quiet)
 	require.ErrorContains(t, err, "the embedded store means one process, and replicas need STORE_URL")
 
 	require.NoError(t, child.Process.Kill())
 	require.Error(t, child.Wait())
-	requirePreloaded(t, open(t, settings, "ns"), "k", 500)
+	storetest.RequirePreloaded(t, openIn(t, dataDir, time.Hour), "k", 500)
 }
 
 func TestExpiredDataLeavesTheDisk(t *testing.T) {
@@ -88,12 +117,12 @@ func TestExpiredDataLeavesTheDisk(t *testing.T) {
 	s := openOn(t, vfs.NewMem(), 300*time.Millisecond)
 	require.NoError(t, s.SetNote(t.Context(), "kept", []byte("v"), time.Hour))
 	require.NoError(t, s.SetNote(t.Context(), "brief", []byte("v"), time.Millisecond))
-	preload(t, s, "k", 5000, 100)
+	storetest.Preload(t, s, "k", 5000, 100)
 	require.NoError(t, s.db.Flush())
 
-	require.Eventually(t, func() bool { return len(contents(t, s)) == 2 }, patience, poll, "the version and one note")
-	assert.Equal(t, []byte("v"), noteOf(t, s, "kept"))
-	require.Eventually(t, func() bool { return s.db.Metrics().Total().TablesSize < 10_000 }, patience, poll)
+	require.Eventually(t, func() bool { return len(contents(t, s)) == 2 }, storetest.Patience, storetest.Poll, "the version and one note")
+	assert.Equal(t, []byte("v"), storetest.Note(t, s, "kept"))
+	require.Eventually(t, func() bool { return s.db.Metrics().Total().TablesSize < 10_000 }, storetest.Patience, storetest.Poll)
 }
 
 func TestSweepsSpareAKeyThatSucceedsAgain(t *testing.T) {
@@ -104,7 +133,7 @@ func TestSweepsSpareAKeyThatSucceedsAgain(t *testing.T) {
 	for again := 0; again < 400; time.Sleep(time.Millisecond) {
 		for i := range 50 {
 			key := strconv.Itoa(i)
-			if claim(t, s, key).State == Acquired {
+			if storetest.Claim(t, s, key).State == store.Acquired {
 				require.Greater(t, time.Since(completed[key]), retention, "forgotten early")
 				completed[key] = time.Now()
 				require.NoError(t, s.Complete(t.Context(), key, 0))
@@ -128,15 +157,15 @@ func TestRetentionCanChangeBetweenRuns(t *testing.T) {
 	require.NoError(t, s.Close())
 
 	s = openOn(t, disk, 3*time.Hour)
-	assert.Equal(t, Claim{Done, 2}, claim(t, s, "2h old"))
+	assert.Equal(t, store.Claim{State: store.Done, Digest: 2}, storetest.Claim(t, s, "2h old"))
 	require.NoError(t, s.Close())
 
 	s = openOn(t, disk, 10*time.Minute)
-	assert.Equal(t, Claim{Done, 3}, claim(t, s, "new"))
-	succeed(t, s, "50m old", 4)
+	assert.Equal(t, store.Claim{State: store.Done, Digest: 3}, storetest.Claim(t, s, "new"))
+	storetest.Succeed(t, s, "50m old", 4)
 	require.NoError(t, s.Close())
 
-	assert.Equal(t, Claim{Done, 4}, claim(t, openOn(t, disk, time.Hour), "50m old"), "the later record wins")
+	assert.Equal(t, store.Claim{State: store.Done, Digest: 4}, storetest.Claim(t, openOn(t, disk, time.Hour), "50m old"), "the later record wins")
 }
 
 // smallDisk reports the free space that a test gives it.
@@ -154,7 +183,7 @@ func TestAFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
 	disk := &smallDisk{FS: vfs.NewMem()}
 	disk.free.Store(1 << 30)
 	s := openOn(t, disk, time.Hour)
-	require.Equal(t, Acquired, claim(t, s, "k").State)
+	require.Equal(t, store.Acquired, storetest.Claim(t, s, "k").State)
 
 	disk.free.Store(1 << 20)
 	require.ErrorContains(t, s.Complete(t.Context(), "k", 1), "is full")
@@ -163,19 +192,19 @@ func TestAFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
 	require.ErrorContains(t, err, "is full")
 
 	disk.free.Store(1 << 30)
-	awaitAcquired(t, s, "other")
-	assert.Equal(t, Busy, claim(t, s, "k").State, "the claim outlasts a failed Complete")
+	storetest.AwaitAcquired(t, s, "other")
+	assert.Equal(t, store.Busy, storetest.Claim(t, s, "k").State, "the claim outlasts a failed Complete")
 	require.NoError(t, s.Complete(t.Context(), "k", 1))
-	assert.Equal(t, Claim{Done, 1}, claim(t, s, "k"))
+	assert.Equal(t, store.Claim{State: store.Done, Digest: 1}, storetest.Claim(t, s, "k"))
 }
 
 func TestALaterFormatIsRefused(t *testing.T) {
 	t.Parallel()
-	settings := settingsFor(t, "")
-	s := open(t, settings, "ns").(*embedded)
+	dataDir := t.TempDir()
+	s := openIn(t, dataDir, time.Hour).(*embedded)
 	require.NoError(t, s.db.Set([]byte("v"), []byte("2"), pebble.Sync))
 	require.NoError(t, s.Close())
-	_, err := Open(settings, "ns", quiet)
+	_, err := Open(dataDir, "ns", time.Hour, quiet)
 	require.ErrorContains(t, err, `a newer release wrote it, in format "2"`)
 }
 

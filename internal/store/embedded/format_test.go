@@ -1,4 +1,4 @@
-package store
+package embedded
 
 import (
 	"encoding/hex"
@@ -10,10 +10,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"example.com/webhooks/internal/testenv"
+	"example.com/webhooks/internal/store"
+	"example.com/webhooks/tests/storetest"
 )
 
-// These tests pin what is stored. If one fails, a running deployment would forget its records: do not edit the values.
+// This pins what is stored. If it fails, a running deployment would forget its records: do not edit the values.
 
 func TestEmbeddedFormat(t *testing.T) {
 	t.Parallel()
@@ -45,23 +46,6 @@ func TestEmbeddedFormat(t *testing.T) {
 	require.NoError(t, s.Close())
 
 	s = openOn(t, disk, time.Hour)
-	assert.Equal(t, Claim{Done, 0x0123456789abcdef}, claim(t, s, key))
-	assert.Equal(t, []byte("hi"), noteOf(t, s, key))
-}
-
-func TestRedisFormat(t *testing.T) {
-	t.Parallel()
-	url, ns := testenv.RedisURL(t), testenv.Namespace(t)
-	s, server := open(t, settingsFor(t, url), ns), admin(t, url)
-
-	require.Equal(t, Acquired, claim(t, s, "billing:evt_1").State)
-	assert.Regexp(t, `^c[A-Z2-7]{16}\.1$`, server("GET", ns+":id:billing:evt_1"))
-	require.NoError(t, s.Complete(t.Context(), "billing:evt_1", 0x0123456789abcdef))
-	assert.Equal(t, "d123456789abcdef", server("GET", ns+":id:billing:evt_1"))
-	require.NoError(t, s.SetNote(t.Context(), "billing:evt_1", []byte("hi"), time.Minute))
-	assert.Equal(t, "hi", server("GET", ns+":note:billing:evt_1"))
-
-	server("SET", ns+":id:later", "e1", "EX", "60")
-	_, err := s.Claim(t.Context(), "later")
-	require.ErrorIs(t, err, errUnreadable)
+	assert.Equal(t, store.Claim{State: store.Done, Digest: 0x0123456789abcdef}, storetest.Claim(t, s, key))
+	assert.Equal(t, []byte("hi"), storetest.Note(t, s, key))
 }

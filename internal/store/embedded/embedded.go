@@ -1,4 +1,5 @@
-package store
+// Package embedded is the store of a single process, in a Pebble database.
+package embedded
 
 import (
 	"context"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"example.com/webhooks/internal/store"
 )
 
 // embedded keeps records in a Pebble database. One process owns the directory, so claims need only memory.
@@ -19,7 +22,7 @@ type embedded struct {
 	namespace   string
 	retention   time.Duration
 	log         *slog.Logger
-	claims      claims
+	claims      store.Claims
 	generations generations
 
 	loaded         atomic.Bool
@@ -39,18 +42,23 @@ type embedded struct {
 	workers sync.WaitGroup
 }
 
-func openEmbedded(fs vfs.FS, settings Settings, namespace string, log *slog.Logger) (Store, error) {
-	db, err := openDatabase(fs, settings.DataDir, log)
+// Open opens the store in dataDir, which it creates if need be and locks against other processes.
+func Open(dataDir, namespace string, retention time.Duration, log *slog.Logger) (store.Store, error) {
+	return open(vfs.Default, dataDir, namespace, retention, log)
+}
+
+func open(fs vfs.FS, dataDir, namespace string, retention time.Duration, log *slog.Logger) (store.Store, error) {
+	db, err := openDatabase(fs, dataDir, log)
 	if err != nil {
-		return nil, fmt.Errorf("open the embedded store in DATA_DIR %s: %w", settings.DataDir, err)
+		return nil, fmt.Errorf("open the embedded store in DATA_DIR %s: %w", dataDir, err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &embedded{
 		db:          db,
 		namespace:   namespace,
-		retention:   settings.Retention,
+		retention:   retention,
 		log:         log,
-		generations: generations{retention: settings.Retention},
+		generations: generations{retention: retention},
 		wake:        make(chan struct{}, 1),
 		dropped:     make(chan uint64, 1),
 		stopped:     ctx.Done(),
@@ -58,7 +66,7 @@ func openEmbedded(fs vfs.FS, settings Settings, namespace string, log *slog.Logg
 	}
 	found, err := s.findGenerations()
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("read the embedded store in %s: %w", settings.DataDir, err), s.Close())
+		return nil, errors.Join(fmt.Errorf("read the embedded store in %s: %w", dataDir, err), s.Close())
 	}
 	s.workers.Go(func() {
 		s.loadGenerations(ctx, found)
@@ -69,22 +77,22 @@ func openEmbedded(fs vfs.FS, settings Settings, namespace string, log *slog.Logg
 	return s, nil
 }
 
-func (s *embedded) Claim(_ context.Context, key string) (Claim, error) {
+func (s *embedded) Claim(_ context.Context, key string) (store.Claim, error) {
 	// An attempt whose success could not be recorded had better not start.
 	if err := s.fault.Load(); err != nil {
-		return Claim{}, *err
+		return store.Claim{}, *err
 	}
-	if !s.claims.take(key) {
-		return Claim{State: Busy}, nil
+	if !s.claims.Take(key) {
+		return store.Claim{State: store.Busy}, nil
 	}
 	claim, err := s.lookUp(newID(s.namespace, key))
-	if claim.State != Acquired {
-		s.claims.drop(key)
+	if claim.State != store.Acquired {
+		s.claims.Drop(key)
 	}
 	return claim, err
 }
 
-func (s *embedded) lookUp(id id) (Claim, error) {
+func (s *embedded) lookUp(id id) (store.Claim, error) {
 	// Until the filters are loaded, each look-up reads every generation. Hundreds at once would starve the loader.
 	if !s.loaded.Load() {
 		s.readingThrough.Lock()
@@ -96,17 +104,17 @@ func (s *embedded) lookUp(id id) (Claim, error) {
 		if errors.Is(err, pebble.ErrNotFound) {
 			continue
 		} else if err != nil {
-			return Claim{}, err
+			return store.Claim{}, err
 		}
 		completed, digest, err := parseRecordValue(value)
 		if err != nil {
-			return Claim{}, err
+			return store.Claim{}, err
 		}
 		if time.Since(completed) <= s.retention {
-			return Claim{State: Done, Digest: digest}, nil
+			return store.Claim{State: store.Done, Digest: digest}, nil
 		}
 	}
-	return Claim{State: Acquired}, nil
+	return store.Claim{State: store.Acquired}, nil
 }
 
 func (s *embedded) Complete(ctx context.Context, key string, digest uint64) error {
@@ -114,11 +122,11 @@ func (s *embedded) Complete(ctx context.Context, key string, digest uint64) erro
 	if err := s.write(ctx, func(g *group) { g.records = append(g.records, r) }); err != nil {
 		return err
 	}
-	s.claims.drop(key)
+	s.claims.Drop(key)
 	return nil
 }
 
-func (s *embedded) Release(_ context.Context, key string) { s.claims.drop(key) }
+func (s *embedded) Release(_ context.Context, key string) { s.claims.Drop(key) }
 
 func (s *embedded) Note(_ context.Context, key string) ([]byte, error) {
 	stored, err := s.db.get(noteKey(newID(s.namespace, key)))
@@ -152,7 +160,7 @@ func (s *embedded) Ping(context.Context) error {
 func (s *embedded) Close() error {
 	s.stop()
 	s.workers.Wait()
-	s.fault.Store(&errClosed)
+	s.fault.Store(&store.ErrClosed)
 	err := s.db.close()
 	s.generations.close()
 	return err

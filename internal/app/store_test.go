@@ -1,4 +1,4 @@
-package store
+package app
 
 import (
 	"os"
@@ -10,13 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestProblemsNameTheVariableAndNoPassword(t *testing.T) {
+func TestStoreProblemsNameTheVariableAndNoPassword(t *testing.T) {
 	t.Parallel()
 	notPEM := filepath.Join(t.TempDir(), "ca.pem")
 	require.NoError(t, os.WriteFile(notPEM, []byte("text"), 0o600))
-	url := func(url string) func(*Settings) { return func(s *Settings) { s.URL = url } }
+	url := func(url string) func(*StoreSettings) { return func(s *StoreSettings) { s.URL = url } }
 	for _, c := range []struct {
-		change   func(*Settings)
+		change   func(*StoreSettings)
 		variable string
 	}{
 		{url(""), ""},
@@ -29,22 +29,22 @@ func TestProblemsNameTheVariableAndNoPassword(t *testing.T) {
 		{url("redis://:4711?x@127.0.0.1"), "STORE_URL"},
 		{url("redis://:4711/x@127.0.0.1"), "STORE_URL"},
 		{url("redis://:4711%zz@127.0.0.1"), "STORE_URL"},
-		{func(s *Settings) { s.DataDir = "" }, "DATA_DIR"},
-		{func(s *Settings) { s.Retention = 0 }, "STORE_RETENTION"},
-		{func(s *Settings) { s.Lease = -time.Second }, "STORE_LEASE"},
-		{func(s *Settings) { s.URL, s.CAFile = "redis://127.0.0.1", notPEM }, "STORE_CA_FILE"},
-		{func(s *Settings) { s.URL, s.CAFile = "rediss://127.0.0.1", notPEM }, "STORE_CA_FILE"},
-		{func(s *Settings) { s.URL, s.CAFile = "rediss://127.0.0.1", notPEM+".absent" }, "STORE_CA_FILE"},
+		{func(s *StoreSettings) { s.DataDir = "" }, "DATA_DIR"},
+		{func(s *StoreSettings) { s.Retention = 0 }, "STORE_RETENTION"},
+		{func(s *StoreSettings) { s.Lease = -time.Second }, "STORE_LEASE"},
+		{func(s *StoreSettings) { s.URL, s.CAFile = "redis://127.0.0.1", notPEM }, "STORE_CA_FILE"},
+		{func(s *StoreSettings) { s.URL, s.CAFile = "rediss://127.0.0.1", notPEM }, "STORE_CA_FILE"},
+		{func(s *StoreSettings) { s.URL, s.CAFile = "rediss://127.0.0.1", notPEM+".absent" }, "STORE_CA_FILE"},
 	} {
-		settings := Settings{DataDir: "data", Retention: 2 * time.Second, Lease: time.Second}
+		settings := StoreSettings{DataDir: "data", Retention: 2 * time.Second, Lease: time.Second}
 		c.change(&settings)
 		if c.variable == "" {
 			assert.Empty(t, settings.Problems())
 			continue
 		}
 		assert.Len(t, settings.Problems(), 1, "%+v", settings)
-		_, err := Open(settings, "ns", quiet)
-		require.ErrorContains(t, err, c.variable+": ")
+		err := settings.Problems()[c.variable]
+		require.Error(t, err)
 		assert.NotContains(t, err.Error(), ":4711")
 	}
 }

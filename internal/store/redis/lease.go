@@ -1,4 +1,4 @@
-package store
+package redis
 
 import (
 	"context"
@@ -31,7 +31,7 @@ func (s *redisStore) hold(key, expected, token string) rueidis.LuaExec {
 
 func (s *redisStore) Release(ctx context.Context, key string) {
 	s.renewing.RLock()
-	token := s.claims.drop(key)
+	token := s.claims.Drop(key)
 	s.renewing.RUnlock()
 	if token == "" {
 		return
@@ -64,7 +64,7 @@ func (s *redisStore) renew(ctx context.Context) error {
 	s.renewing.Lock()
 	defer s.renewing.Unlock()
 	var holds []rueidis.LuaExec
-	for key, token := range s.claims.leases() {
+	for key, token := range s.claims.Leases() {
 		holds = append(holds, s.hold(key, token, token))
 	}
 	if len(holds) == 0 {

@@ -1,4 +1,4 @@
-package store
+package redis
 
 import (
 	"bytes"
@@ -20,7 +20,42 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/webhooks/internal/testenv"
+
+	"example.com/webhooks/internal/store"
+	"example.com/webhooks/tests/storetest"
 )
+
+func TestMain(m *testing.M) { storetest.Main(m) }
+
+var quiet = slog.New(slog.DiscardHandler)
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	storetest.Conform(t, func(t *testing.T) store.Store { return openFor(t, testenv.RedisURL(t), time.Hour) })
+}
+
+func TestARecordExpires(t *testing.T) {
+	t.Parallel()
+	storetest.Expires(t, func(retention time.Duration) store.Store { return openFor(t, testenv.RedisURL(t), retention) })
+}
+
+func BenchmarkClaimComplete(b *testing.B) {
+	storetest.Benchmark(b, func(b *testing.B) store.Store { return openFor(b, testenv.RedisURL(b), time.Minute) })
+}
+
+func configFor(url string) Config { return Config{URL: url, Retention: time.Hour, Lease: time.Minute} }
+
+func open(t testing.TB, config Config, namespace string) store.Store {
+	t.Helper()
+	config.Namespace = namespace
+	s, err := Open(config, quiet)
+	require.NoError(t, err)
+	return storetest.CloseAtEnd(t, s)
+}
+
+func openFor(t testing.TB, url string, retention time.Duration) store.Store {
+	return open(t, Config{URL: url, Retention: retention, Lease: time.Minute}, testenv.Namespace(t))
+}
 
 // admin returns a function that runs a command on the server. It gives "" for an answer that is not a string.
 func admin(t *testing.T, url string) func(command ...string) string {
@@ -41,13 +76,13 @@ func admin(t *testing.T, url string) func(command ...string) string {
 
 // replicas opens two stores that share their records. Their leases are renewed only when a test says so.
 func replicas(t *testing.T, url string) (a, b *redisStore) {
-	settings, namespace := settingsFor(t, url), testenv.Namespace(t)
-	return open(t, settings, namespace).(*redisStore), open(t, settings, namespace).(*redisStore)
+	config, namespace := configFor(url), testenv.Namespace(t)
+	return open(t, config, namespace).(*redisStore), open(t, config, namespace).(*redisStore)
 }
 
-func awaitPing(t *testing.T, s Store) {
+func awaitPing(t *testing.T, s store.Store) {
 	t.Helper()
-	require.Eventually(t, func() bool { return s.Ping(t.Context()) == nil }, patience, poll)
+	require.Eventually(t, func() bool { return s.Ping(t.Context()) == nil }, storetest.Patience, storetest.Poll)
 }
 
 func freePort(t *testing.T) string {
@@ -58,16 +93,16 @@ func freePort(t *testing.T) string {
 
 func TestALeaseLastsAsLongAsItsOwner(t *testing.T) {
 	t.Parallel()
-	settings, namespace := settingsFor(t, testenv.RedisURL(t)), testenv.Namespace(t)
-	settings.Lease = 1500 * time.Millisecond
-	a, b := open(t, settings, namespace), open(t, settings, namespace)
+	config, namespace := configFor(testenv.RedisURL(t)), testenv.Namespace(t)
+	config.Lease = 1500 * time.Millisecond
+	a, b := open(t, config, namespace), open(t, config, namespace)
 
-	require.Equal(t, Acquired, claim(t, a, "k").State)
-	for start := time.Now(); time.Since(start) < 2*settings.Lease; time.Sleep(poll) {
-		require.Equal(t, Busy, claim(t, b, "k").State)
+	require.Equal(t, store.Acquired, storetest.Claim(t, a, "k").State)
+	for start := time.Now(); time.Since(start) < 2*config.Lease; time.Sleep(storetest.Poll) {
+		require.Equal(t, store.Busy, storetest.Claim(t, b, "k").State)
 	}
 	require.NoError(t, a.Close())
-	awaitAcquired(t, b, "k")
+	storetest.AwaitAcquired(t, b, "k")
 }
 
 func TestAFormerOwnerTouchesNothing(t *testing.T) {
@@ -76,9 +111,9 @@ func TestAFormerOwnerTouchesNothing(t *testing.T) {
 	a, b := replicas(t, url)
 	server := admin(t, url)
 	for _, key := range []string{"claimed", "done"} {
-		require.Equal(t, Acquired, claim(t, a, key).State)
+		require.Equal(t, store.Acquired, storetest.Claim(t, a, key).State)
 		server("DEL", a.recordKey(key)) // The lease runs out.
-		require.Equal(t, Acquired, claim(t, b, key).State)
+		require.Equal(t, store.Acquired, storetest.Claim(t, b, key).State)
 	}
 	require.NoError(t, b.Complete(t.Context(), "done", 7))
 	token := server("GET", b.recordKey("claimed"))
@@ -87,22 +122,22 @@ func TestAFormerOwnerTouchesNothing(t *testing.T) {
 	a.Release(t.Context(), "claimed")
 	a.Release(t.Context(), "done")
 	assert.Equal(t, token, server("GET", b.recordKey("claimed")))
-	assert.Equal(t, Claim{Done, 7}, claim(t, a, "done"))
+	assert.Equal(t, store.Claim{State: store.Done, Digest: 7}, storetest.Claim(t, a, "done"))
 }
 
 func TestALostAnswerDoesNotLockOutItsOwner(t *testing.T) {
 	t.Parallel()
 	a, b := replicas(t, testenv.RedisURL(t))
-	require.Equal(t, Acquired, claim(t, a, "k").State)
-	a.claims.drop("k") // As if the answer had never come.
+	require.Equal(t, store.Acquired, storetest.Claim(t, a, "k").State)
+	a.claims.Drop("k") // As if the answer had never come.
 
-	assert.Equal(t, Acquired, claim(t, a, "k").State)
-	assert.Equal(t, Busy, claim(t, b, "k").State)
+	assert.Equal(t, store.Acquired, storetest.Claim(t, a, "k").State)
+	assert.Equal(t, store.Busy, storetest.Claim(t, b, "k").State)
 
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	a.Release(cancelled, "k")
-	assert.Equal(t, Acquired, claim(t, b, "k").State)
+	assert.Equal(t, store.Acquired, storetest.Claim(t, b, "k").State)
 }
 
 func TestRedisStartsLateAndRestarts(t *testing.T) {
@@ -115,20 +150,20 @@ func TestRedisStartsLateAndRestarts(t *testing.T) {
 
 	require.NoError(t, server.Start(t.Context()))
 	awaitPing(t, a)
-	succeed(t, a, "done", 1)
-	require.Equal(t, Acquired, claim(t, a, "held").State)
+	storetest.Succeed(t, a, "done", 1)
+	require.Equal(t, store.Acquired, storetest.Claim(t, a, "held").State)
 
 	server.Kill()
 	require.Error(t, a.Complete(t.Context(), "held", 2))
 	require.NoError(t, server.Start(t.Context()))
 	awaitPing(t, a)
-	assert.Equal(t, Claim{Done, 1}, claim(t, b, "done"))
+	assert.Equal(t, store.Claim{State: store.Done, Digest: 1}, storetest.Claim(t, b, "done"))
 
 	admin(t, server.URL())("FLUSHALL")
 	require.NoError(t, a.renew(t.Context()))
-	assert.Equal(t, Busy, claim(t, b, "held").State, "renewal restores a claim that the server forgot")
+	assert.Equal(t, store.Busy, storetest.Claim(t, b, "held").State, "renewal restores a claim that the server forgot")
 	require.NoError(t, a.Complete(t.Context(), "held", 2))
-	assert.Equal(t, Claim{Done, 2}, claim(t, b, "held"))
+	assert.Equal(t, store.Claim{State: store.Done, Digest: 2}, storetest.Claim(t, b, "held"))
 }
 
 func TestASilentServerIsAnError(t *testing.T) {
@@ -137,7 +172,7 @@ func TestASilentServerIsAnError(t *testing.T) {
 	connected, fresh := replicas(t, server.URL()+"?dial_timeout=500ms&write_timeout=500ms")
 	awaitPing(t, connected)
 	admin(t, server.URL())("CLIENT", "PAUSE", "60000", "ALL")
-	for _, s := range []Store{connected, fresh} {
+	for _, s := range []store.Store{connected, fresh} {
 		_, err := s.Claim(t.Context(), "k")
 		require.Error(t, err)
 	}
@@ -146,12 +181,12 @@ func TestASilentServerIsAnError(t *testing.T) {
 func TestAServerThatRefusesWritesIsAnError(t *testing.T) {
 	t.Parallel()
 	url := testenv.NewValkey(t).URL()
-	s, server := open(t, settingsFor(t, url), "ns"), admin(t, url)
+	s, server := open(t, configFor(url), "ns"), admin(t, url)
 	for refusal, commands := range map[string][2][]string{
 		"OOM":      {{"CONFIG", "SET", "maxmemory", "1"}, {"CONFIG", "SET", "maxmemory", "0"}},
 		"READONLY": {{"REPLICAOF", "127.0.0.1", freePort(t)}, {"REPLICAOF", "NO", "ONE"}},
 	} {
-		require.Equal(t, Acquired, claim(t, s, refusal).State)
+		require.Equal(t, store.Acquired, storetest.Claim(t, s, refusal).State)
 		server(commands[0]...)
 		_, err := s.Claim(t.Context(), "other")
 		require.ErrorContains(t, err, refusal)
@@ -159,7 +194,7 @@ func TestAServerThatRefusesWritesIsAnError(t *testing.T) {
 		require.ErrorContains(t, s.Ping(t.Context()), refusal)
 
 		server(commands[1]...)
-		assert.Equal(t, Busy, claim(t, s, refusal).State, "the claim outlasts a failed Complete")
+		assert.Equal(t, store.Busy, storetest.Claim(t, s, refusal).State, "the claim outlasts a failed Complete")
 		require.NoError(t, s.Complete(t.Context(), refusal, 1))
 	}
 }
@@ -168,11 +203,11 @@ func TestAWrongPasswordIsExplained(t *testing.T) {
 	t.Parallel()
 	addr := testenv.NewValkey(t, "--requirepass", "s3cret#1").Addr()
 	for _, user := range []string{"", ":s3cret@", "s3cret@", "nobody:s3cret%231@"} {
-		err := open(t, settingsFor(t, "redis://"+user+addr), "ns").Ping(t.Context())
+		err := open(t, configFor("redis://"+user+addr), "ns").Ping(t.Context())
 		require.ErrorContains(t, err, "password in STORE_URL is wrong or missing")
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
-	require.NoError(t, open(t, settingsFor(t, "redis://:s3cret%231@"+addr+"/3"), "ns").Ping(t.Context()))
+	require.NoError(t, open(t, configFor("redis://:s3cret%231@"+addr+"/3"), "ns").Ping(t.Context()))
 }
 
 func TestAnEvictingServerGetsOneWarning(t *testing.T) {
@@ -181,9 +216,10 @@ func TestAnEvictingServerGetsOneWarning(t *testing.T) {
 	for policy, warnings := range map[string]int{"noeviction": 0, "volatile-lru": 1, "allkeys-lfu": 1} {
 		admin(t, url)("CONFIG", "SET", "maxmemory-policy", policy)
 		var logged bytes.Buffer
-		s, err := Open(settingsFor(t, url), policy, slog.New(slog.NewTextHandler(&logged, nil)))
+		s, err := Open(Config{URL: url, Namespace: policy, Retention: time.Hour, Lease: time.Minute},
+			slog.New(slog.NewTextHandler(&logged, nil)))
 		require.NoError(t, err)
-		succeed(t, s, "k", 1)
+		storetest.Succeed(t, s, "k", 1)
 		require.NoError(t, s.Close())
 		assert.Equal(t, warnings, strings.Count(logged.String(), "maxmemory-policy"), policy)
 	}
@@ -204,17 +240,17 @@ func TestTLSWithAPrivateCA(t *testing.T) {
 	testenv.NewValkey(t, "--tls-port", port, "--tls-auth-clients", "no",
 		"--tls-cert-file", certificate, "--tls-key-file", save("PRIVATE KEY", key))
 
-	settings := settingsFor(t, "rediss://127.0.0.1:"+port)
-	require.ErrorContains(t, open(t, settings, "ns").Ping(t.Context()), "certificate")
+	config := configFor("rediss://127.0.0.1:" + port)
+	require.ErrorContains(t, open(t, config, "ns").Ping(t.Context()), "certificate")
 
 	plain, err := os.ReadFile(certificate)
 	require.NoError(t, err)
-	settings.CAFile = filepath.Join(t.TempDir(), "saved-on-windows.pem")
+	config.CAFile = filepath.Join(t.TempDir(), "saved-on-windows.pem")
 	saved := "\ufeff" + strings.ReplaceAll(string(plain), "\n", "\r\n")
-	require.NoError(t, os.WriteFile(settings.CAFile, []byte(saved), 0o600))
-	s := open(t, settings, "ns")
-	succeed(t, s, "k", 1)
-	assert.Equal(t, Claim{Done, 1}, claim(t, s, "k"))
+	require.NoError(t, os.WriteFile(config.CAFile, []byte(saved), 0o600))
+	s := open(t, config, "ns")
+	storetest.Succeed(t, s, "k", 1)
+	assert.Equal(t, store.Claim{State: store.Done, Digest: 1}, storetest.Claim(t, s, "k"))
 }
 
 func TestCluster(t *testing.T) {
@@ -235,20 +271,38 @@ func TestCluster(t *testing.T) {
 		nodes = append(nodes, node)
 	}
 	for _, node := range nodes {
-		require.Eventually(t, func() bool { return strings.Contains(node("CLUSTER", "INFO"), "state:ok") }, patience, poll)
+		require.Eventually(t, func() bool { return strings.Contains(node("CLUSTER", "INFO"), "state:ok") }, storetest.Patience, storetest.Poll)
 	}
 
-	conform(t, func(t *testing.T) Store { return openFor(t, url, time.Hour) })
+	storetest.Conform(t, func(t *testing.T) store.Store { return openFor(t, url, time.Hour) })
 
 	a, b := replicas(t, url)
 	for i := range 30 {
-		require.Equal(t, Acquired, claim(t, a, strconv.Itoa(i)).State)
+		require.Equal(t, store.Acquired, storetest.Claim(t, a, strconv.Itoa(i)).State)
 	}
 	for _, node := range nodes {
 		node("FLUSHALL")
 	}
 	require.NoError(t, a.renew(t.Context()))
 	for i := range 30 {
-		assert.Equal(t, Busy, claim(t, b, strconv.Itoa(i)).State, "one renewal reaches every node")
+		assert.Equal(t, store.Busy, storetest.Claim(t, b, strconv.Itoa(i)).State, "one renewal reaches every node")
 	}
+}
+
+// This pins what is stored. If it fails, a running deployment would forget its records: do not edit the values.
+func TestRedisFormat(t *testing.T) {
+	t.Parallel()
+	url, ns := testenv.RedisURL(t), testenv.Namespace(t)
+	s, server := open(t, configFor(url), ns), admin(t, url)
+
+	require.Equal(t, store.Acquired, storetest.Claim(t, s, "billing:evt_1").State)
+	assert.Regexp(t, `^c[A-Z2-7]{16}\.1$`, server("GET", ns+":id:billing:evt_1"))
+	require.NoError(t, s.Complete(t.Context(), "billing:evt_1", 0x0123456789abcdef))
+	assert.Equal(t, "d123456789abcdef", server("GET", ns+":id:billing:evt_1"))
+	require.NoError(t, s.SetNote(t.Context(), "billing:evt_1", []byte("hi"), time.Minute))
+	assert.Equal(t, "hi", server("GET", ns+":note:billing:evt_1"))
+
+	server("SET", ns+":id:later", "e1", "EX", "60")
+	_, err := s.Claim(t.Context(), "later")
+	require.ErrorIs(t, err, store.ErrUnreadable)
 }

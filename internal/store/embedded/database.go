@@ -1,4 +1,4 @@
-package store
+package embedded
 
 import (
 	"bytes"
@@ -12,6 +12,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"example.com/webhooks/internal/store"
 )
 
 // minFreeSpace is left for Pebble's own flushes. It cannot go on after a failed write, so writes stop short of that.
@@ -96,7 +98,7 @@ func (d *database) get(key []byte) ([]byte, error) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	if d.closed {
-		return nil, errClosed
+		return nil, store.ErrClosed
 	}
 	value, closer, err := d.Get(key)
 	if err != nil {

@@ -1,4 +1,4 @@
-package store
+package embedded
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"example.com/webhooks/internal/wait"
+
+	"example.com/webhooks/internal/store"
 )
 
 // group is the writes that share one commit, and so one fsync.
@@ -37,7 +39,7 @@ func (s *embedded) write(ctx context.Context, add func(*group)) error {
 	case <-g.done:
 		return g.err
 	case <-s.stopped:
-		return errClosed
+		return store.ErrClosed
 	case <-ctx.Done():
 		return ctx.Err()
 	}

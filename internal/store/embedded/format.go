@@ -1,41 +1,26 @@
-package store
+package embedded
 
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
-	"strconv"
 	"time"
+
+	"example.com/webhooks/internal/store"
 )
 
-// This file is what the stores write. Records outlive releases, so every later release must still read it.
+// This file is what the store writes. Records outlive releases, so every later release must still read it.
 //
-// Embedded, with integers big-endian and times in Unix milliseconds:
+// Integers are big-endian, and times are Unix milliseconds:
 //
 //	'd' generation(8) id(16)  ->  completed(8) digest(8)
 //	'n' id(16)                ->  expires(8) value
 //	'v'                       ->  formatVersion
-//
-// Redis, where a later format would use a new first letter for its values:
-//
-//	<namespace>:id:<key>      ->  'c' owner '.' serial, while claimed; 'd' digest in hex, once done
-//	<namespace>:note:<key>    ->  value
 const (
 	formatVersion = "1"
 
 	recordPrefix  = 'd'
 	notePrefix    = 'n'
 	versionPrefix = 'v'
-
-	redisRecords = ":id:"
-	redisNotes   = ":note:"
-	redisClaimed = "c"
-	redisDone    = "d"
-)
-
-var (
-	errUnreadable = errors.New("the store holds a value that this release cannot read")
-	errClosed     = errors.New("the store is closed")
 )
 
 // id stands for a key. Producers choose keys, so the hash must be one for which they cannot craft a collision.
@@ -58,7 +43,7 @@ func recordKey(generation uint64, id id) []byte { return append(generationKey(ge
 
 func parseRecordKey(key []byte) (uint64, id, error) {
 	if len(key) != recordKeySize {
-		return 0, id{}, errUnreadable
+		return 0, id{}, store.ErrUnreadable
 	}
 	return binary.BigEndian.Uint64(key[1:]), id(key[9:]), nil
 }
@@ -70,7 +55,7 @@ func recordValue(completed time.Time, digest uint64) []byte {
 func parseRecordValue(value []byte) (completed time.Time, digest uint64, err error) {
 	completed, rest, err := cutTime(value)
 	if err != nil || len(rest) != 8 {
-		return time.Time{}, 0, errUnreadable
+		return time.Time{}, 0, store.ErrUnreadable
 	}
 	return completed, binary.BigEndian.Uint64(rest), nil
 }
@@ -88,9 +73,7 @@ func appendTime(b []byte, t time.Time) []byte {
 
 func cutTime(value []byte) (t time.Time, rest []byte, err error) {
 	if len(value) < 8 {
-		return time.Time{}, nil, errUnreadable
+		return time.Time{}, nil, store.ErrUnreadable
 	}
 	return time.UnixMilli(int64(binary.BigEndian.Uint64(value))), value[8:], nil
 }
-
-func redisDoneValue(digest uint64) string { return redisDone + strconv.FormatUint(digest, 16) }

@@ -1,4 +1,4 @@
-package store
+package redis
 
 import (
 	"cmp"
@@ -11,6 +11,8 @@ import (
 
 	"github.com/redis/rueidis"
 	"golang.org/x/sync/singleflight"
+
+	"example.com/webhooks/internal/store"
 )
 
 const (
@@ -33,12 +35,12 @@ type redisConn struct {
 	closed  bool
 }
 
-func newRedisConn(settings Settings, log *slog.Logger) (*redisConn, error) {
-	option, err := parseURL(settings.URL)
+func newRedisConn(config Config, log *slog.Logger) (*redisConn, error) {
+	option, err := parseURL(config.URL)
 	if err != nil {
 		return nil, err
 	}
-	if err := trustCA(&option, settings.CAFile); err != nil {
+	if err := trustCA(&option, config.CAFile); err != nil {
 		return nil, err
 	}
 	option.DisableCache = true
@@ -93,7 +95,7 @@ func (c *redisConn) connected() (rueidis.Client, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
-		return nil, errClosed
+		return nil, store.ErrClosed
 	}
 	return c.current, nil
 }
@@ -115,7 +117,7 @@ func (c *redisConn) dial() (rueidis.Client, error) {
 	defer c.mu.Unlock()
 	if c.closed {
 		client.Close()
-		return nil, errClosed
+		return nil, store.ErrClosed
 	}
 	c.current = client
 	return client, nil
