@@ -7,8 +7,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"example.com/webhooks/internal/wait"
-
 	"example.com/webhooks/internal/store"
 )
 
@@ -54,7 +52,6 @@ func (s *embedded) writeLoop() {
 	for {
 		select {
 		case <-s.wake:
-			wait.Gather(s.pendingWrites)
 			s.mu.Lock()
 			g := s.pending
 			s.pending, s.spare = nil, committed[:0]
@@ -72,12 +69,6 @@ func (s *embedded) writeLoop() {
 			return
 		}
 	}
-}
-
-func (s *embedded) pendingWrites() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.pending.records) + len(s.pending.notes)
 }
 
 func (s *embedded) checkSpace() error {
