@@ -8,12 +8,10 @@ package app
 
 import (
 	"context"
-	"log/slog"
-
-	"github.com/prometheus/client_golang/prometheus"
-
 	"example.com/webhooks/internal/handlers"
 	"example.com/webhooks/internal/ops/tracing"
+	"github.com/prometheus/client_golang/prometheus"
+	"log/slog"
 )
 
 // Injectors from wire.go:

@@ -10,14 +10,15 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/standardwebhooks"
 )
 
 // Settings describe one endpoint.
 type Settings struct {
-	URL     string   `env:"URL" secret:"true" doc:"Where to POST each event. A user and password in it become basic auth."`
-	Secrets []string `env:"SECRETS" secret:"true" doc:"Standard Webhooks signing secrets (whsec_...), as a comma list."`
-	Headers string   `env:"HEADERS" secret:"true" doc:"Extra request headers, Name:value, one to a line."`
+	URL     string              `env:"URL" secret:"true" doc:"Where to POST each event. A user and password in it become basic auth."`
+	Secrets settings.SecretList `env:"SECRETS" secret:"true" doc:"Standard Webhooks signing secrets (whsec_...), as a comma list."`
+	Headers string              `env:"HEADERS" secret:"true" doc:"Extra request headers, Name:value, one to a line."`
 }
 
 // Problems returns what is wrong with the settings, by the last part of each variable's name. It quotes no value.
@@ -46,7 +47,7 @@ func (s Settings) parse() (c config, problems map[string]error) {
 	if c.headers, err = parseHeaders(s.Headers); err != nil {
 		problems["HEADERS"] = err
 	}
-	c.secrets = strings.Fields(trim(strings.Join(s.Secrets, " "))) // a file may have one to a line
+	c.secrets = s.Secrets
 	for i, secret := range c.secrets {
 		key, err := standardwebhooks.ParseKey(secret)
 		if err != nil {

@@ -42,10 +42,9 @@ func TestProblemsNameTheVariableAndNeverItsValue(t *testing.T) {
 
 func TestSettingsAsPeopleSaveThem(t *testing.T) {
 	t.Parallel()
-	c, problems := Settings{
-		URL:     "\uFEFF HTTPS://bücher.test/Hook\r\n",
-		Secrets: []string{"\uFEFF" + secret + "\r\n" + oldSecret + "\r\n", ""},
-	}.parse()
+	s := Settings{URL: "\uFEFF HTTPS://bücher.test/Hook\r\n"}
+	require.NoError(t, s.Secrets.UnmarshalText([]byte("\uFEFF"+secret+"\r\n"+oldSecret+"\r\n,")))
+	c, problems := s.parse()
 	require.Empty(t, problems)
 	assert.Equal(t, "xn--bcher-kva.test:443", addressOf(c.url))
 	assert.Equal(t, "/Hook", c.target)

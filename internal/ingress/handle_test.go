@@ -147,7 +147,7 @@ func TestIgnoredTypesAreCountedAndNotQueued(t *testing.T) {
 	for _, topic := range []string{"orders/create", "carts/update", "app/uninstalled", "orders/paid"} {
 		assert.Equal(t, 200, r.do(r.signed("shopify", topic, `{}`)).Status)
 	}
-	assert.Equal(t, 401, r.do(r.signed("shopify", "orders/create", `{}`, "wrong")).Status)
+	assert.Equal(t, 401, r.do(r.signed("shopify", "orders/create", `{}`, "unknown")).Status)
 	require.Len(t, r.published(), 1)
 	assert.Equal(t, "shopify.orders.paid", r.published()[0].key)
 	assert.Contains(t, r.metrics(), `requests_total{code="200",result="ignored",source="shopify"} 3`)
@@ -158,7 +158,7 @@ func TestHandshakes(t *testing.T) {
 	r := start(t, nil, nil)
 	const challenge = `{"type":"url_verification","challenge":"a\"b"}`
 	assert.JSONEq(t, `{"challenge":"a\"b"}`, r.do(r.signed("slack", "", challenge)).Body)
-	assert.Equal(t, 401, r.do(r.signed("slack", "", challenge, "wrong")).Status)
+	assert.Equal(t, 401, r.do(r.signed("slack", "", challenge, "unknown")).Status)
 
 	sslCheck := r.signed("slack", "", "ssl_check=1&token=x")
 	sslCheck.Header = http.Header{"Content-Type": {provider.Form}}

@@ -24,7 +24,7 @@ func NewRequest(ctx context.Context, baseURL string, s SourceSettings, e provide
 		"content-type": cmp.Or(e.ContentType, provider.JSON), "content-encoding": e.ContentEncoding,
 	})
 	r.Body = e.Body
-	src.provider.Sign(r, src.secrets[0], provider.Label{ID: cmp.Or(e.ID, uuid.NewString()), Type: e.Type})
+	src.provider.Sign(r, src.Secrets[0], provider.Label{ID: cmp.Or(e.ID, uuid.NewString()), Type: e.Type})
 
 	address := strings.TrimSuffix(strings.TrimSuffix(baseURL, "/"), r.Path) + r.Path
 	request, err := http.NewRequestWithContext(ctx, r.Method, address, bytes.NewReader(r.Body))

@@ -37,7 +37,7 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 // add starts a source's series at zero: an unused secret then shows as such, and an alert sees the first refusal.
 func (m *metrics) add(src *source) {
 	src.duration = m.duration.WithLabelValues(src.Name)
-	for i := range src.secrets {
+	for i := range src.Secrets {
 		src.secretUses = append(src.secretUses, m.secretUses.WithLabelValues(src.Name, strconv.Itoa(i+1)))
 	}
 	m.requests.WithLabelValues(src.Name, string(unauthorized), "401")

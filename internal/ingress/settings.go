@@ -47,21 +47,30 @@ func (s Settings) Problems() map[string]error {
 	return problems
 }
 
+// shortestSecret keeps out the stump that a shell or an env file leaves of a secret with a $ or a # in it.
+const shortestSecret = 6
+
 // SourceSettings describe one endpoint, POST /hooks/<Name>.
 type SourceSettings struct {
 	Name      string
-	Secrets   []string         `env:"SECRETS" secret:"true" doc:"Defines a source. A comma list, newest first, for rotation."`
-	Provider  string           `env:"PROVIDER" doc:"stripe, github, gitlab, shopify, slack, twilio, standard, cloudevents or hmac. The source's name when unset."`
-	Ignore    webhook.Patterns `env:"IGNORE" doc:"Type patterns, such as ping or charge.*, that are answered, counted and not queued."`
-	Tolerance time.Duration    `env:"TOLERANCE" envDefault:"5m" doc:"How far a signed timestamp may be from our clock."`
+	Secrets   settings.SecretList `env:"SECRETS" secret:"true" doc:"Defines a source. A comma list, newest first, for rotation."`
+	Provider  string              `env:"PROVIDER" doc:"stripe, github, gitlab, shopify, slack, twilio, standard, cloudevents or hmac. The source's name when unset."`
+	Ignore    webhook.Patterns    `env:"IGNORE" doc:"Type patterns, such as ping or charge.*, that are answered, counted and not queued."`
+	Tolerance time.Duration       `env:"TOLERANCE" envDefault:"5m" doc:"How far a signed timestamp may be from our clock."`
 	provider.Options
 }
 
 // Problems returns what is wrong with the source, by the last part of each variable's name.
 func (s SourceSettings) Problems() map[string]error {
 	problems := map[string]error{}
-	if len(s.secrets()) == 0 {
+	if len(s.Secrets) == 0 {
 		problems["SECRETS"] = errors.New("is required: without a secret, anyone could send events")
+	}
+	for i, secret := range s.Secrets {
+		if len(secret) < shortestSecret {
+			problems["SECRETS"] = fmt.Errorf("entry %d has fewer than %d characters, so anyone could guess it; "+
+				"quote a secret that holds a $, a # or a space", i+1, shortestSecret)
+		}
 	}
 	if s.Tolerance < time.Second {
 		problems["TOLERANCE"] = fmt.Errorf("is %v, and must be at least 1s", s.Tolerance)
@@ -78,22 +87,11 @@ func (s SourceSettings) Problems() map[string]error {
 	case p.Name != "hmac" && s.HMACOptions != provider.HMACOptions{}:
 		problems["PROVIDER"] = fmt.Errorf("is %s, but the source has settings that only hmac reads", p.Name)
 	case p.Check != nil:
-		maps.Copy(problems, p.Check(&s.Options, s.secrets()))
+		maps.Copy(problems, p.Check(&s.Options, s.Secrets))
 	}
 	return problems
 }
 
 func (s SourceSettings) provider() (provider.Provider, bool) {
 	return provider.Named(cmp.Or(s.Provider, s.Name))
-}
-
-// secrets allows for a file with one secret to a line, and never gives an empty one, which anyone could sign with.
-func (s SourceSettings) secrets() []string {
-	var secrets []string
-	for line := range strings.Lines(strings.Join(s.Secrets, "\n")) {
-		if secret := strings.TrimSpace(line); secret != "" {
-			secrets = append(secrets, secret)
-		}
-	}
-	return secrets
 }

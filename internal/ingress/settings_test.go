@@ -26,6 +26,7 @@ func TestSourceProblems(t *testing.T) {
 		{"shop", vars{"PROVIDER": " Shopify"}, ""},
 		{"shop", vars{}, "PROVIDER"},
 		{"stripe", vars{"SECRETS": " ,\r\n,"}, "SECRETS"},
+		{"github", vars{"SECRETS": "q7"}, "SECRETS"},
 		{"stripe", vars{"TOLERANCE": "0s"}, "TOLERANCE"},
 		{"github", vars{"ALGORITHM": "sha1"}, "PROVIDER"},
 		{"standard", vars{}, "SECRETS"},
@@ -54,7 +55,7 @@ func TestSourceProblems(t *testing.T) {
 func TestSecretsAsPeopleSaveThem(t *testing.T) {
 	t.Parallel()
 	source := parse[SourceSettings](t, vars{"SECRETS": " new one ,\r\nold\r\n\r\nolder,"})
-	assert.Equal(t, []string{"new one", "old", "older"}, source.secrets())
+	assert.Equal(t, []string{"new one", "old", "older"}, []string(source.Secrets))
 }
 
 func TestSettingsProblems(t *testing.T) {

@@ -19,7 +19,6 @@ import (
 type source struct {
 	SourceSettings
 	provider provider.Provider
-	secrets  []string
 	ignored  webhook.Patterns // of routing keys
 
 	// Anyone can send a bad request, so refusals must not fill the log, nor hide our own failures.
@@ -33,7 +32,7 @@ func newSource(s SourceSettings) (*source, error) {
 	if err := cmp.Or(webhook.CheckName(s.Name), settings.Check(s)); err != nil {
 		return nil, fmt.Errorf("source %s: %w", s.Name, err)
 	}
-	src := &source{SourceSettings: s, secrets: s.secrets()}
+	src := &source{SourceSettings: s}
 	src.provider, _ = s.provider()
 	src.logRefusal.Interval, src.logFailure.Interval = time.Second, time.Second
 	for _, pattern := range s.Ignore {
@@ -57,7 +56,7 @@ func (src *source) request(method, path string, header map[string]string) *provi
 // verify tries each secret in turn, and counts a use of the first that fits.
 func (src *source) verify(r *provider.Request) error {
 	why := provider.ErrMismatch
-	for i, secret := range src.secrets {
+	for i, secret := range src.Secrets {
 		err := src.provider.Verify(r, secret)
 		if err == nil {
 			src.secretUses[i].Inc()

@@ -6,7 +6,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
-	"errors"
+	"fmt"
 	"hash"
 	"strings"
 	"sync"
@@ -22,12 +22,17 @@ type signer struct {
 	scratch []byte
 }
 
-// ParseKey reads a secret: base64, with or without padding, after an optional whsec_. The error never quotes it.
+// shortestKey, in bytes, keeps out a scrap of text that happens to be base64, as "v1" is.
+const shortestKey = 6
+
+// ParseKey reads a secret: base64, with or without padding, after an optional whsec_ or, as Supabase issues it,
+// v1,whsec_. The error never quotes it.
 func ParseKey(secret string) (*Key, error) {
-	encoded := strings.TrimRight(strings.TrimPrefix(strings.TrimSpace(secret), "whsec_"), "=")
-	raw, err := base64.RawStdEncoding.DecodeString(encoded)
-	if err != nil || len(raw) == 0 {
-		return nil, errors.New("a secret must be whsec_ and then base64, such as the output of: openssl rand -base64 32")
+	secret = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(secret), "v1,"))
+	raw, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimPrefix(secret, "whsec_"), "="))
+	if err != nil || len(raw) < shortestKey {
+		return nil, fmt.Errorf("a secret must be whsec_ and then at least %d bytes in base64, such as the output of: "+
+			"openssl rand -base64 32", shortestKey)
 	}
 	return &Key{signers: sync.Pool{New: func() any { return &signer{mac: hmac.New(sha256.New, raw)} }}}, nil
 }

@@ -22,7 +22,9 @@ func TestSignatureMatchesTheReferenceLibrary(t *testing.T) {
 	theirs, err := reference.NewWebhook("whsec_" + encoded)
 	require.NoError(t, err)
 
-	for _, secret := range []string{"whsec_" + encoded, encoded, " whsec_" + strings.TrimRight(encoded, "=") + "\r\n"} {
+	for _, secret := range []string{
+		"whsec_" + encoded, encoded, "v1,whsec_" + encoded, " whsec_" + strings.TrimRight(encoded, "=") + "\r\n",
+	} {
 		key, err := standardwebhooks.ParseKey(secret)
 		require.NoError(t, err)
 		var signers sync.WaitGroup
@@ -40,7 +42,7 @@ func TestSignatureMatchesTheReferenceLibrary(t *testing.T) {
 
 func TestBadSecretIsRefusedUnquoted(t *testing.T) {
 	t.Parallel()
-	for _, secret := range []string{"", "whsec_", "whsec_==", "whsec_private!", "private words"} {
+	for _, secret := range []string{"", "whsec_", "whsec_==", "whsec_private!", "private words", "v1", "whsec_AAAA"} {
 		_, err := standardwebhooks.ParseKey(secret)
 		require.Error(t, err, secret)
 		assert.NotContains(t, err.Error(), "private")

@@ -20,7 +20,7 @@ var gitlab = Provider{
 	Sign: func(r *Request, secret string, label Label) {
 		r.Header["x-gitlab-event"] = label.Type
 		r.Header["idempotency-key"] = label.ID
-		if strings.HasPrefix(secret, "whsec_") && standardKey(secret) != nil {
+		if strings.Contains(secret, "whsec_") && standardKey(secret) != nil {
 			standard.Sign(r, secret, label)
 		} else {
 			r.Header["x-gitlab-token"] = secret

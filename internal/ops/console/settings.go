@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"example.com/webhooks/internal/settings"
 )
 
 // Settings turns the console on.
 type Settings struct {
-	Tokens []string `env:"CONSOLE_TOKENS" secret:"true" doc:"Turns on the console at /console/ of the admin address: a comma list of name:token. The name goes into the audit log."`
+	Tokens settings.SecretList `env:"CONSOLE_TOKENS" secret:"true" doc:"Turns on the console at /console/ of the admin address: a comma list of name:token. The name goes into the audit log."`
 }
 
 const shortestToken = 16
