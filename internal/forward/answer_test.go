@@ -27,9 +27,13 @@ func TestStatusDecidesTheFate(t *testing.T) {
 	e := open(t, Settings{URL: server.URL})
 	for want, statuses := range map[string][]int{
 		"done":        {200, 201, 202, 204, 299},
-		"poison":      {400, 402, 406, 413, 415, 422, 499},
+		"poison":      {400, 402, 406, 413, 415, 422, 451},
 		"unavailable": {429, 502, 503},
-		"retry":       {301, 302, 304, 307, 308, 401, 403, 404, 405, 407, 408, 409, 410, 425, 500, 501, 504, 599, 999},
+		"unanswered":  {504, 520, 521, 522, 523, 524},
+		"retry": {
+			301, 302, 304, 307, 308, 401, 403, 404, 405, 407, 408, 409, 410, 411, 414, 417, 421, 425, 426, 431,
+			444, 460, 463, 464, 494, 495, 496, 497, 499, 500, 501, 505, 599, 999,
+		},
 	} {
 		for _, status := range statuses {
 			err := e.Post(within(t, patience), status)
@@ -48,15 +52,25 @@ var (
 		"3": 3 * time.Second, " 0120 ": 2 * time.Minute, "86401": 24 * time.Hour, "99999999999999999999999": 24 * time.Hour,
 		"Wed, 02 Jan 2030 12:01:00 GMT": time.Minute, "Wednesday, 02-Jan-30 13:00:00 GMT": time.Hour,
 		"Wed Jan  2 12:00:05 2030": 5 * time.Second, "Fri, 31 Dec 9999 23:59:59 GMT": 24 * time.Hour,
-		"Wed, 02 Jan 2030 11:59:00 GMT": 0, "": 0, "0": 0, "-1": 0, "soon": 0, "99999999999999x": 0,
+		"Wed, 02 Jan 2030 11:59:00 GMT": 0, "": 0, "0": 0, "-1": 0, "soon": 0, "99999999999999x": 0, "NaN": 0,
+
+		"5.0": 5 * time.Second, "0.25": 250 * time.Millisecond, "+5": 5 * time.Second, "1e2": 100 * time.Second,
+		"1e999": 24 * time.Hour, `"5"`: 5 * time.Second, "5, 30": 30 * time.Second, "5;jitter=1": 5 * time.Second,
+		"90s": 90 * time.Second, "1893585660": time.Minute, "1893585540": 0, "1000000000": 24 * time.Hour,
+		"Wed, 2 Jan 2030 12:01:00 UTC": time.Minute, "wed, 02 jan 2030 12:01:00 gmt": time.Minute,
+		"Wed, 02 Jan 2030 07:01:00 -0500": time.Minute, "2030-01-02T12:01:00.000Z": time.Minute,
+		"2030-01-02 12:01:00": time.Minute, "5, Wed, 02 Jan 2030 12:01:00 GMT": time.Minute,
 	}
 )
 
 func TestRetryAfter(t *testing.T) {
 	t.Parallel()
 	for value, want := range retryAfters {
-		assert.Equal(t, want, parseRetryAfter(value, noon), value)
+		assert.Equal(t, want, retryAfter(http.Header{"Retry-After": {value}}, noon), value)
 	}
+	assert.Equal(t, time.Minute, retryAfter(http.Header{"Retry-After": {"1", "60"}}, noon))
+	slowClock := http.Header{"Date": {"Wed, 02 Jan 2030 11:00:00 GMT"}, "Retry-After": {"Wed, 02 Jan 2030 11:01:00 GMT"}}
+	assert.Equal(t, time.Minute, retryAfter(slowClock, noon))
 }
 
 func FuzzRetryAfter(f *testing.F) {
@@ -64,7 +78,7 @@ func FuzzRetryAfter(f *testing.F) {
 		f.Add(value)
 	}
 	f.Fuzz(func(t *testing.T, value string) {
-		wait := parseRetryAfter(value, noon)
+		wait := retryAfter(http.Header{"Retry-After": {value}}, noon)
 		require.GreaterOrEqual(t, wait, time.Duration(0))
 		require.LessOrEqual(t, wait, webhook.MaxRetryAfter)
 		if seconds, err := strconv.ParseUint(value, 10, 16); err == nil {

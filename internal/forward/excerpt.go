@@ -68,7 +68,7 @@ func secretsIn(c config, proxy *url.URL) []string {
 		if u != nil && u.User != nil {
 			password, _ := u.User.Password()
 			user := u.User.Username()
-			secrets = append(secrets, user, password, user+":"+password, strings.TrimPrefix(basicAuth(u), "Basic "))
+			secrets = append(secrets, user, password, user+":"+password, basicAuth(u.User))
 		}
 	}
 	return spellings(secrets)

@@ -1,8 +1,4 @@
 // Package forward delivers events to an HTTP endpoint, and turns its answer into the error that decides their fate.
-//
-// A call is the largest part of the worker's CPU time, so it runs on the caller's goroutine over a pooled HTTP/1.1
-// connection: one write, one read. fasthttp parses the answer. Its own client is not used, because it can neither be
-// cancelled nor hear an answer that comes while the body is still being sent.
 package forward
 
 import (
@@ -10,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -20,10 +18,10 @@ import (
 
 // Endpoint is one downstream URL. It is safe for concurrent use.
 type Endpoint struct {
-	template template
-	dialer   dialer
-	idle     pool
-	secrets  []string // what to mask in an answer
+	address     string // host:port, the only part of the URL that an error may show
+	template    template
+	connections *connections
+	secrets     []string // what to mask in an answer
 }
 
 // New checks the settings and reads the proxy variables. It does not connect.
@@ -32,15 +30,15 @@ func New(s Settings) (*Endpoint, error) {
 	if len(problems) > 0 {
 		return nil, settings.Problems(problems)
 	}
-	dialer, err := newDialer(parsed.url)
+	proxy, err := proxyFor(parsed.url)
 	if err != nil {
 		return nil, err
 	}
 	return &Endpoint{
-		template: newTemplate(parsed, dialer.proxy),
-		dialer:   dialer,
-		idle:     pool{maxIdle: maxIdle},
-		secrets:  secretsIn(parsed, dialer.proxy),
+		address:     addressOf(parsed.url),
+		template:    newTemplate(parsed, proxy),
+		connections: newConnections(proxy),
+		secrets:     secretsIn(parsed, proxy),
 	}, nil
 }
 
@@ -84,61 +82,31 @@ func (e *Endpoint) Post(ctx context.Context, value any) (err error) {
 }
 
 // Close closes the idle connections. Calls under way finish, and then close theirs.
-func (e *Endpoint) Close() { e.idle.close() }
+func (e *Endpoint) Close() { e.connections.close() }
 
 func (e *Endpoint) post(ctx context.Context, body webhook.Body, metadata message.Metadata) error {
-	req := e.template.request(webhook.AttemptOf(ctx), body, metadata)
-	defer req.release()
-
-	ans, err := e.call(ctx, req)
-	if err != nil || ans.ok() {
-		return err
-	}
-	return ans.failure(slices.Concat(e.secrets, req.secrets()))
-}
-
-// call sends the request on an idle connection if there is one. The server may have dropped that connection unseen,
-// which must cost no attempt, so the request then goes once more, on a new one.
-func (e *Endpoint) call(ctx context.Context, req *request) (answer, error) {
 	if ctx.Err() != nil {
-		return answer{}, e.interrupted(ctx, "call")
+		return fmt.Errorf("call %s: %w", e.address, ctx.Err())
 	}
-	if c := e.idle.take(); c != nil {
-		if ans, err := e.exchange(ctx, c, req); !ans.stale() || ctx.Err() != nil {
-			return ans, err
-		}
+	req := e.template.request(webhook.AttemptOf(ctx), body, metadata)
+	pool := e.connections.acquire()
+	defer e.connections.release(pool)
+
+	c := new(call)
+	answer, err := c.do(ctx, pool.Transport, req, body.Bytes)
+	if err != nil && c.wasStale() && ctx.Err() == nil {
+		// That must cost no attempt. The other idle connections may be as dead, so the one resend gets a new one.
+		c = new(call)
+		answer, err = c.do(ctx, e.connections.unpooled, req, body.Bytes)
 	}
-	c, err := e.dialer.dial(ctx)
 	switch {
-	case errors.Is(err, context.Canceled): // says nothing of the endpoint
-		return answer{}, e.interrupted(ctx, "connect to")
 	case err != nil:
-		return answer{}, webhook.Unavailable(fmt.Errorf("connect to %s: %w", e.dialer.address, err))
+		return c.explain(ctx, e.address, err)
+	case isSuccess(answer.status):
+		return nil
+	case answer.status == http.StatusMisdirectedRequest: // the connection leads to the wrong server
+		e.connections.replace(pool)
 	}
-	ans, err := e.exchange(ctx, c, req)
-	if ans.status == 0 && isTLSAlert(err) { // in TLS 1.3 a client learns only now that its handshake was refused
-		err = webhook.Unavailable(err)
-	}
-	return ans, err
-}
-
-func (e *Endpoint) exchange(ctx context.Context, c *conn, req *request) (answer, error) {
-	stop := context.AfterFunc(ctx, c.close)
-	ans, err := c.roundTrip(req)
-	if stop() && err == nil && ans.keepAlive {
-		e.idle.put(c)
-	} else {
-		c.close()
-	}
-	switch {
-	case err == nil:
-		return ans, nil
-	case ctx.Err() != nil:
-		return ans, e.interrupted(ctx, "call")
-	}
-	return ans, fmt.Errorf("call %s: %w", e.dialer.address, err)
-}
-
-func (e *Endpoint) interrupted(ctx context.Context, doing string) error {
-	return fmt.Errorf("%s %s: %w", doing, e.dialer.address, ctx.Err())
+	signatures := strings.Fields(strings.ReplaceAll(strings.Join(req.Header[headerSignature], " "), "v1,", ""))
+	return answer.failure(excerpt(string(answer.bodyStart), slices.Concat(e.secrets, spellings(signatures))))
 }

@@ -117,6 +117,12 @@ func withCertificate(certificate tls.Certificate) *tls.Config {
 	return &tls.Config{Certificates: []tls.Certificate{certificate}}
 }
 
+func withHTTP2() *tls.Config {
+	config := withCertificate(trusted)
+	config.NextProtos = []string{"h2", "http/1.1"}
+	return config
+}
+
 type received struct {
 	*http.Request
 	body []byte
@@ -207,6 +213,8 @@ func fate(err error) string {
 		return "poison"
 	case webhook.IsUnavailable(err):
 		return "unavailable"
+	case webhook.IsUnanswered(err):
+		return "unanswered"
 	}
 	return "retry"
 }

@@ -31,9 +31,9 @@ const (
 	maxMetadataHeaders = 48
 )
 
-// appendMetadata appends the headers that are passed on, except those named in fixed.
-func appendMetadata(dst []byte, metadata message.Metadata, fixed map[string]bool) []byte {
-	headers := make([]header, 0, 16)
+// passedOn returns the event's headers that are passed on, except those named in fixed.
+func passedOn(metadata message.Metadata, fixed map[string]bool) []header {
+	var headers []header
 	for name, value := range metadata {
 		name = strings.ToLower(name)
 		wanted := forwarded[name]
@@ -60,17 +60,17 @@ func appendMetadata(dst []byte, metadata message.Metadata, fixed map[string]bool
 		headers = slices.DeleteFunc(headers, func(h header) bool { return h.name == "tracestate" })
 	}
 
-	limit := len(dst) + maxMetadataBytes
+	room := maxMetadataBytes
 	sent := headers[:0]
 	for _, h := range headers {
 		if slices.ContainsFunc(sent, func(s header) bool { return s.name == h.name }) {
 			continue // the same name in another letter case
 		}
-		longer := appendHeader(dst, h.name, h.value[:min(len(h.value), maxMetadataBytes)])
-		if len(longer) > limit || len(sent) == maxMetadataHeaders {
+		h.value = headerValue(h.value[:min(len(h.value), maxMetadataBytes)])
+		if room -= len(h.name) + len(h.value) + len(": \r\n"); room < 0 || len(sent) == maxMetadataHeaders {
 			break
 		}
-		dst, sent = longer, append(sent, h)
+		sent = append(sent, h)
 	}
-	return dst
+	return sent
 }

@@ -5,10 +5,11 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
+	"maps"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -19,145 +20,132 @@ import (
 	"example.com/webhooks/internal/webhook"
 )
 
-// maxInlineBody is the largest body that is copied behind its headers, to go in one write. The sockets' buffers take
-// that much whether or not the server reads it.
-const maxInlineBody = 32 << 10
+// headerSignature is in lower case, as Standard Webhooks spells it, so [http.Header.Get] does not find it.
+const headerSignature = "webhook-signature"
 
 // template is what every request to one endpoint shares.
 type template struct {
-	start []byte          // the request line and the fixed headers
-	fixed map[string]bool // their names in lower case, which no event can override
-	keys  []*standardwebhooks.Key
+	url    *url.URL
+	host   string
+	header http.Header
+	fixed  map[string]bool // the configured headers' names in lower case, which no event can override
+	keys   []*standardwebhooks.Key
 }
 
 func newTemplate(c config, proxy *url.URL) template {
-	target := c.target
-	defaults := []header{{"Host", c.url.Host}, {"User-Agent", "webhooks"}, {"Authorization", basicAuth(c.url)}}
-	if proxy != nil && c.url.Scheme == "http" { // https goes through a tunnel instead
-		target = "http://" + c.url.Host + target
-		defaults = append(defaults, header{"Proxy-Authorization", basicAuth(proxy)})
-	}
-
-	t := template{start: fmt.Appendf(nil, "POST %s HTTP/1.1\r\n", target), fixed: map[string]bool{}, keys: c.keys}
+	t := template{url: requestURL(c, proxy), header: http.Header{}, fixed: map[string]bool{}, keys: c.keys}
 	for _, h := range c.headers {
+		switch lower := strings.ToLower(h.name); lower {
+		case "host":
+			t.host = h.value
+		case "user-agent": // net/http adds its own unless it finds this one under its canonical name
+			t.header.Add(h.name, h.value)
+		default:
+			t.header[h.name] = append(t.header[h.name], h.value)
+		}
 		t.fixed[strings.ToLower(h.name)] = true
 	}
-	for _, h := range defaults {
-		if !t.fixed[strings.ToLower(h.name)] {
-			t.start = appendHeader(t.start, h.name, h.value)
-		}
+	if !t.fixed["user-agent"] {
+		t.header.Set("User-Agent", "webhooks")
 	}
-	for _, h := range c.headers {
-		t.start = fmt.Appendf(t.start, "%s: %s\r\n", h.name, h.value)
+	if !t.fixed["authorization"] && c.url.User != nil {
+		t.header.Set("Authorization", "Basic "+basicAuth(c.url.User))
 	}
 	return t
 }
 
-func basicAuth(u *url.URL) string {
-	if u.User == nil {
-		return ""
+// requestURL makes net/http send the path and query as they were written, since they may be signed.
+func requestURL(c config, proxy *url.URL) *url.URL {
+	u := *c.url
+	u.User = nil
+	u.Opaque, u.RawQuery, u.ForceQuery = strings.Cut(c.target, "?")
+	switch {
+	case proxy != nil && u.Scheme == "http" && strings.HasPrefix(proxy.Scheme, "http"): // it needs the whole URL
+		u.Opaque = "//" + u.Host + u.Opaque
+	case strings.HasPrefix(u.Opaque, "//"): // net/http would take it for a host
+		u.Opaque = ""
 	}
-	password, _ := u.User.Password()
-	return "Basic " + base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password))
+	return &u
 }
 
-// request is one POST as it goes on the wire.
-type request struct {
-	head       []byte // the headers, and a small body
-	tail       []byte // a large body, which is not copied
-	signatures []byte // a part of head
+func basicAuth(user *url.Userinfo) string {
+	password, _ := user.Password()
+	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 }
 
-var requests = sync.Pool{New: func() any { return new(request) }}
-
-func (t *template) request(d *webhook.Attempt, body webhook.Body, metadata message.Metadata) *request {
-	key := d.Key
+// request returns a POST with everything but its context and its body.
+func (t *template) request(attempt *webhook.Attempt, body webhook.Body, metadata message.Metadata) *http.Request {
+	key := attempt.Key
 	if key == "" { // a Post from outside a route
 		key = rand.Text()
 	}
+	keyHeader := "Idempotency-Key"
+	if len(body.Bytes) == 0 { // under that spelling net/http resends an empty POST by itself, without limit
+		keyHeader = "idempotency-key"
+	}
 	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 
-	req, _ := requests.Get().(*request)
-	head := req.head[:0]
-	head = append(head, t.start...)
+	own := append(make([]header, 0, 16),
+		header{keyHeader, key},
+		header{"Content-Encoding", body.Coding()},
+		header{"webhook-id", key},
+		header{"webhook-timestamp", timestamp},
+		header{"webhook-event", attempt.RoutingKey},
+		header{"webhook-attempt", strconv.Itoa(max(attempt.Number, 1))},
+		header{headerSignature, t.sign(key, timestamp, body.Bytes)},
+	)
 	if !t.fixed["content-type"] {
-		head = appendHeader(head, "Content-Type", cmp.Or(strings.TrimSpace(body.ContentType), "application/octet-stream"))
+		own = append(own, header{"Content-Type", cmp.Or(strings.TrimSpace(body.ContentType), "application/octet-stream")})
 	}
-	head = appendHeader(head, "Content-Encoding", body.Coding())
-	head = appendHeader(head, "Content-Length", strconv.Itoa(len(body.Bytes)))
-	head = appendHeader(head, "Idempotency-Key", key)
-	head = appendHeader(head, "webhook-id", key)
-	head = appendHeader(head, "webhook-timestamp", timestamp)
-	head = appendHeader(head, "webhook-event", d.RoutingKey)
-	head = appendHeader(head, "webhook-attempt", strconv.Itoa(max(d.Number, 1)))
-	head = appendMetadata(head, metadata, t.fixed)
-	if len(t.keys) > 0 {
-		head = append(head, "webhook-signature:"...)
-		start := len(head)
-		for _, k := range t.keys {
-			head = k.AppendSignature(append(head, ' '), key, timestamp, body.Bytes)
+	own = append(own, passedOn(metadata, t.fixed)...)
+
+	all := make(http.Header, len(t.header)+len(own))
+	maps.Copy(all, t.header)
+	values := make([]string, len(own)) // one allocation for all of them
+	for i, h := range own {
+		if values[i] = headerValue(h.value); values[i] != "" {
+			all[h.name] = values[i : i+1 : i+1]
 		}
-		req.signatures = head[start:]
-		head = append(head, "\r\n"...)
 	}
-	head = append(head, "\r\n"...)
-
-	if len(body.Bytes) <= maxInlineBody {
-		head = append(head, body.Bytes...)
-	} else {
-		req.tail = body.Bytes
-	}
-	req.head = head
-	return req
+	return &http.Request{Method: http.MethodPost, URL: t.url, Host: t.host, Header: all}
 }
 
-// secrets returns the request's signatures, without their version.
-func (r *request) secrets() []string {
-	return spellings(strings.Fields(strings.ReplaceAll(string(r.signatures), "v1,", "")))
+// sign returns a signature for each key, with spaces between them.
+func (t *template) sign(id, timestamp string, body []byte) string {
+	signatures := make([]byte, 0, 128)
+	for _, key := range t.keys {
+		signatures = append(key.AppendSignature(signatures, id, timestamp, body), ' ')
+	}
+	return string(signatures)
 }
 
-func (r *request) release() {
-	*r = request{head: r.head}
-	requests.Put(r)
-}
-
-// appendHeader appends a header, unless its value is empty. The value may hold any bytes: those that could end the
-// line, or that a server would refuse, are percent-encoded.
-func appendHeader(dst []byte, name, value string) []byte {
-	if value == "" {
-		return dst
+// headerValue makes any bytes fit for a header: those that could end the line, or that a server would refuse, are
+// percent-encoded. HTTP/2 also forbids spaces at either end.
+func headerValue(text string) string {
+	if !isPlain(text) {
+		text = percentEncode(text, isPrintable)
 	}
-	dst = append(append(dst, name...), ": "...)
-	if isPlain(value) {
-		dst = append(dst, value...)
-	} else {
-		dst = appendEscaped(dst, value, isPrintable)
-	}
-	return append(dst, "\r\n"...)
+	return strings.Trim(text, " ")
 }
 
 // isPlain reports whether text is all printable ASCII.
 func isPlain(text string) bool {
-	for i := range len(text) {
-		if text[i] < ' ' || text[i] > '~' {
-			return false
-		}
-	}
-	return true
+	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 }
 
 func isPrintable(r rune) bool { return r != utf8.RuneError && unicode.IsPrint(r) }
 
-func appendEscaped(dst []byte, text string, keep func(rune) bool) []byte {
+func percentEncode(text string, keep func(rune) bool) string {
+	var encoded []byte
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)
 		if keep(r) {
-			dst = append(dst, text[:size]...)
+			encoded = append(encoded, text[:size]...)
 		} else {
 			size = 1 // the rest of the character is then invalid, and is encoded in turn
-			dst = fmt.Appendf(dst, "%%%02X", text[0])
+			encoded = fmt.Appendf(encoded, "%%%02X", text[0])
 		}
 		text = text[size:]
 	}
-	return dst
+	return string(encoded)
 }

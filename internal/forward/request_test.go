@@ -76,7 +76,8 @@ func TestPathAndQueryAreSentAsWritten(t *testing.T) {
 	server, calls := record(t, nil)
 	for written, sent := range map[string]string{
 		"": "/", "?a=/b": "/?a=/b", "/a?": "/a?", "/caf\u00e9 b?q=a b": "/caf%C3%A9%20b?q=a%20b",
-		"//a/../b%2fc/./{d}|?z=%7e&a=+&a;b": "//a/../b%2fc/./{d}|?z=%7e&a=+&a;b",
+		"/a/../b%2fc/./{d}|?z=%7e&a=+&a;b": "/a/../b%2fc/./{d}|?z=%7e&a=+&a;b",
+		"//a/../b%2fc/./d?z=%7e&a=+&a;b":   "//a/../b%2fc/./d?z=%7e&a=+&a;b",
 	} {
 		require.NoError(t, ping(t, open(t, Settings{URL: server.URL + written})))
 		assert.Equal(t, sent, (<-calls).RequestURI)
@@ -130,7 +131,7 @@ func TestInvalidTraceContextIsLeftOut(t *testing.T) {
 		"", "soon", strings.ToUpper(traceparent), traceparent + "\n",
 		"00-00000000000000000000000000000000-00f067aa0ba902b7-01", "00-4bf92f3577b34da6a3ce929d0e0e4736-0000000000000000-01",
 	} {
-		assert.Empty(t, appendMetadata(nil, message.Metadata{"traceparent": value, "tracestate": "a=b"}, nil), value)
+		assert.Empty(t, passedOn(message.Metadata{"traceparent": value, "tracestate": "a=b"}, nil), value)
 	}
 }
 
@@ -150,6 +151,8 @@ func TestBodyIsCheckedBeforeTheCall(t *testing.T) {
 		{"", "Application/CloudEvents+JSON; charset=utf-8", "", "poison", ""},
 		{gzipped("{"), "application/json", "gzip", "poison", ""},
 		{gzipped("{}"), "application/json", " GZIP", "done", "gzip"},
+		{gzipped("{}"), "application/json", "gzip:UTF-8", "done", "gzip"},
+		{gzipped("text"), "text/plain", "gzip, UTF-8", "done", "gzip"},
 		{"{}", "application/json", "utf-8", "done", ""},
 		{"\x00\x01", "application/json", "br", "done", "br"},
 		{"{", "text/plain", "", "done", ""},

@@ -1,8 +1,10 @@
 package forward
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"strconv"
@@ -85,7 +87,16 @@ func parseURL(text string) (u *url.URL, target string, err error) {
 	} else {
 		rest = ""
 	}
-	return u, string(appendEscaped([]byte("/"), rest, func(r rune) bool { return r > ' ' && r <= '~' })), nil
+	return u, "/" + percentEncode(rest, func(r rune) bool { return r > ' ' && r <= '~' }), nil
+}
+
+func addressOf(u *url.URL) string { return net.JoinHostPort(u.Hostname(), portOf(u)) }
+
+func portOf(u *url.URL) string {
+	if u.Scheme == "https" {
+		return cmp.Or(u.Port(), "443")
+	}
+	return cmp.Or(u.Port(), "80")
 }
 
 // reservedHeaders frame the request or describe the event, so a fixed value would break it.

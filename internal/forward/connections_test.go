@@ -6,8 +6,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -25,6 +27,52 @@ func TestTLSResumesItsSession(t *testing.T) {
 	call := <-calls
 	assert.True(t, call.TLS.DidResume)
 	assert.Len(t, call.body, 1<<20)
+}
+
+func TestHTTP2WhereTLSOffersIt(t *testing.T) {
+	t.Parallel()
+	server, calls := record(t, withHTTP2())
+	e := open(t, Settings{URL: server.URL + "/{a}?b", Secrets: []string{secret}})
+	for range 2 { // before and after the pool is replaced
+		require.NoError(t, ping(t, e))
+		call := <-calls
+		assert.Equal(t, "HTTP/2.0 /{a}?b", call.Proto+" "+call.RequestURI)
+		assert.Regexp(t, `^v1,\S+$`, call.Header.Get("Webhook-Signature"))
+		e.connections.replace(e.connections.current.Load())
+	}
+
+	server = serve(t, withHTTP2(), func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	assert.Equal(t, "unanswered", fate(ping(t, open(t, Settings{URL: server.URL}))))
+}
+
+func TestBusyConnectionsAreRenewed(t *testing.T) {
+	t.Parallel()
+	for _, config := range []*tls.Config{nil, withHTTP2()} {
+		from, finish := make(chan string, 1), make(chan struct{})
+		server := serve(t, config, func(_ http.ResponseWriter, r *http.Request) {
+			if from <- r.RemoteAddr; string(must(io.ReadAll(r.Body))) == `"slow"` {
+				<-finish
+			}
+		})
+		e := open(t, Settings{URL: server.URL})
+		require.NoError(t, ping(t, e))
+		first := <-from
+		slow := make(chan error)
+		go func() { slow <- e.Post(within(t, patience), "slow") }()
+		require.Equal(t, first, <-from)
+
+		pool := e.connections.current.Load()
+		require.WithinDuration(t, time.Now(), pool.expires, 5*time.Minute)
+		pool.expires = time.Now()
+		require.NoError(t, ping(t, e))
+		second := <-from
+		assert.NotEqual(t, first, second)
+
+		close(finish)
+		require.NoError(t, <-slow, "a call under way is not disturbed")
+		require.NoError(t, ping(t, e))
+		assert.Equal(t, second, <-from)
+	}
 }
 
 func TestFailedConnectIsUnavailable(t *testing.T) {
@@ -50,7 +98,7 @@ func TestFailedConnectIsUnavailable(t *testing.T) {
 			timeout = brief
 		}
 		e := open(t, Settings{URL: "https://t0ken:t0ken@" + host + "/t0ken?t0ken"})
-		e.dialer.proxy, e.dialer.proxyTLS = nil, nil // whatever this machine's variables say
+		e.connections = newConnections(nil) // whatever this machine's variables say
 		err := e.Post(within(t, timeout), 1)
 		require.ErrorContains(t, err, cause)
 		assert.Equal(t, "unavailable", fate(err), cause)
@@ -95,7 +143,7 @@ func TestProxy(t *testing.T) {
 		_, _ = io.Copy(server, client)
 	}
 
-	for _, config := range []*tls.Config{nil, withCertificate(trusted)} {
+	for _, config := range []*tls.Config{nil, withCertificate(trusted), withHTTP2()} {
 		proxy := serve(t, config, relay).URL
 		useProxy(t, strings.Replace(proxy, "://", "://user:pass@", 1), "")
 
@@ -116,8 +164,8 @@ func TestProxy(t *testing.T) {
 }
 
 func TestProxyVariables(t *testing.T) {
-	useProxy(t, "socks5://user:private@127.0.0.1:1", ".exempt.test")
-	assert.Nil(t, open(t, Settings{URL: "https://a.exempt.test"}).dialer.proxy)
+	useProxy(t, "ftp://user:private@127.0.0.1:1", ".exempt.test")
+	assert.Nil(t, must(proxyFor(must(url.Parse("https://a.exempt.test")))))
 
 	_, err := New(Settings{URL: "https://downstream.test"})
 	require.ErrorContains(t, err, "HTTPS_PROXY")

@@ -44,7 +44,11 @@ func TestConnectionIsReusedOnlyAfterACleanAnswer(t *testing.T) {
 		"over the cap":    {withBodyOf(200, maxAnswerBody+1), "done", 3},
 		"close":           {"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n", "done", 3},
 		"HTTP/1.0":        {"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n", "done", 3},
-		"answered twice":  {withBodyOf(500, 0) + emptyOK, "retry", 3},
+		"length twice":    {"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nContent-Length: 0\r\n\r\n", "done", 1},
+		"bare line feeds": {"HTTP/1.1 200\nContent-Length: 0\n\n", "done", 1},
+		"folded header":   {"HTTP/1.1 200 OK\r\nX-A: b\r\n c\r\nContent-Length: 0\r\n\r\n", "done", 1},
+		"false gzip":      {"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: 2\r\n\r\nok", "done", 1},
+		"misdirected":     {withBodyOf(421, 0), "retry", 3},
 		"huge headers":    {withHeaderOf(300_000), "retry", 3},
 		"upgrade":         {"HTTP/1.1 101 Switching\r\n\r\n", "retry", 3},
 		"status 000":      {withBodyOf(200, 0)[:9] + "000 \r\nContent-Length: 0\r\n\r\n", "retry", 3},
@@ -70,7 +74,7 @@ func TestAnswerThenHangUp(t *testing.T) {
 	t.Parallel()
 	for answer, want := range map[string]string{
 		"HTTP/1.1 200 OK\r\n\r\nuntil close": "done",
-		"":                                   "retry",
+		"":                                   "unanswered",
 		"HTTP/1.1 200 OK\r\nContent-":        "retry",
 		withBodyOf(200, 50)[:60]:             "retry",
 		chunkedOK + "2\r\nok\r\n":            "retry",
@@ -140,18 +144,59 @@ func TestEarlyAnswerToALargeBody(t *testing.T) {
 				<-t.Context().Done()
 			}
 		})
-		assert.Equal(t, 413, statusOf(t, e.Post(within(t, patience), body)).Code)
+		assert.Equal(t, 413, statusOf(t, e.Post(within(t, 4*time.Second), body)).Code)
 	}
 
 	read := make(chan int64, 1)
 	e, _ := openRaw(t, func(p peer) {
 		r := must(http.ReadRequest(p.reader))
 		p.say(emptyOK)
+		time.Sleep(brief) // a slow reader
 		n, _ := io.Copy(io.Discard, r.Body)
 		read <- n
 	})
 	require.NoError(t, e.Post(within(t, patience), body))
 	assert.EqualValues(t, len(body), <-read, "an early 200 must not cut the body short")
+
+	server := serve(t, withHTTP2(), func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Length", "0")
+		_ = http.NewResponseController(w).Flush()
+		n, _ := io.Copy(io.Discard, r.Body)
+		read <- n
+	})
+	require.NoError(t, open(t, Settings{URL: server.URL}).Post(within(t, patience), body))
+	assert.EqualValues(t, len(body), <-read, "nor over HTTP/2")
+
+	server = serve(t, withHTTP2(), func(http.ResponseWriter, *http.Request) {})
+	require.NoError(t, open(t, Settings{URL: server.URL}).Post(within(t, patience), body), "it wants no more")
+}
+
+func TestEarlySuccessWithoutTheBodyIsNotDone(t *testing.T) {
+	t.Parallel()
+	e, _ := openRaw(t, func(p peer) { must(http.ReadRequest(p.reader)); p.say(emptyOK); <-t.Context().Done() })
+	assert.Equal(t, "retry", fate(e.Post(within(t, time.Second), make([]byte, 32<<20))))
+}
+
+func TestAnsweredRequestIsNotResent(t *testing.T) {
+	t.Parallel()
+	for _, answer := range []string{
+		"not HTTP\r\n", "HTTP/1.1 200 OK\r\nContent-", "HTTP/1.1 408 Timeout\r\nConnection: close\r\n\r\n",
+	} {
+		e, accepted := openRaw(t, func(p peer) { p.request(); p.say(emptyOK); p.request(); p.say(answer) })
+		require.NoError(t, ping(t, e))
+		assert.Equal(t, "retry", fate(ping(t, e)), answer)
+		assert.EqualValues(t, 1, accepted.Load(), answer)
+	}
+}
+
+func TestSecondAnswerIsNotTakenForTheNextOne(t *testing.T) {
+	t.Parallel()
+	dropped := make(chan struct{}, 1)
+	e, _ := openRaw(t, func(p peer) { always(withBodyOf(500, 0) + emptyOK)(p); dropped <- struct{}{} })
+	for range 3 {
+		require.Equal(t, "retry", fate(ping(t, e)))
+		<-dropped
+	}
 }
 
 func TestStaleConnectionCostsNoAttempt(t *testing.T) {
@@ -162,7 +207,9 @@ func TestStaleConnectionCostsNoAttempt(t *testing.T) {
 			e, accepted := openRaw(t, func(p peer) {
 				if p.request(); p.say(emptyOK) && p.number == 1 {
 					<-idle
-					p.say(farewell)
+					if p.say(farewell); farewell != "" {
+						p.stall() // once a request is on its way, a 408 is its answer
+					}
 					_ = p.Close()
 					close(closed)
 				}
@@ -199,9 +246,11 @@ func TestOneResendHoweverManyConnectionsAreIdle(t *testing.T) {
 	}
 	callers.Wait()
 
-	assert.Equal(t, "retry", fate(ping(t, e)))
-	assert.EqualValues(t, 2, hangUps.Load())
-	assert.EqualValues(t, idle+1, accepted.Load())
+	for i, body := range []string{"{}", ""} {
+		assert.Equal(t, "unanswered", fate(e.Post(within(t, patience), []byte(body))))
+		assert.EqualValues(t, 2*(i+1), hangUps.Load())
+		assert.EqualValues(t, idle+i+1, accepted.Load())
+	}
 }
 
 func TestIdleConnectionsAreClosed(t *testing.T) {
@@ -216,7 +265,7 @@ func TestIdleConnectionsAreClosed(t *testing.T) {
 	} {
 		closed := make(chan struct{}, 1)
 		e, _ := openRaw(t, func(p peer) { always(emptyOK)(p); closed <- struct{}{} })
-		e.idle.maxIdle = tc.maxIdle
+		e.connections.current.Load().IdleConnTimeout = tc.maxIdle
 		for range 2 {
 			tc.before(e)
 			require.NoError(t, ping(t, e))
