@@ -9,6 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
@@ -70,11 +73,14 @@ func (b *Broker) lock(ctx context.Context, route webhook.Route) error {
 }
 
 // Subscriber returns a subscriber that declares the route's topology, and takes its lock, before each consumer.
-func (b *Broker) Subscriber(route webhook.Route) *rabbit.Subscriber {
+func (b *Broker) Subscriber(
+	route webhook.Route, memory *rabbit.Memory, admit func(*message.Message, delivery.Delivery),
+) *rabbit.Subscriber {
 	builder := b.builder(route)
 	migrations := builder.Guard
 	builder.Guard = func() error { return errors.Join(migrations(), b.lock(context.Background(), route)) }
-	config := rabbit.RouteConfig(b.settings.Broker.Namespace, route, builder, b.Publisher)
+	config := rabbit.RouteConfig(b.settings.Broker, route, builder, b.Publisher)
+	config.Memory, config.Admit = memory, admit
 	return rabbit.NewSubscriber(b.Consumers, config, b.log.With("route", route.Name))
 }
 

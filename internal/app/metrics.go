@@ -2,7 +2,6 @@ package app
 
 import (
 	"log/slog"
-	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -27,25 +26,11 @@ func exportState(reg prometheus.Registerer, h *Health) {
 		PublisherUp:      h.broker.Publisher.Connection().Connected,
 		PublisherBlocked: h.broker.Publisher.Connection().Blocked,
 		StoreUp:          h.StoreUp,
+		MemoryHeld:       h.worker.Memory.Held,
 	}
 	for _, r := range h.worker.Routes {
-		route := metrics.Route{Name: r.Name, Paused: r.Breaker.Paused, Consuming: r.consuming}
-		if r.Ordered() {
-			route.Held = r.held
-		}
-		process.Routes = append(process.Routes, route)
+		process.Routes = append(process.Routes,
+			metrics.Route{Route: r.Route, Gate: r.Gate.State, Consuming: r.Consuming, Prefetch: r.Prefetch})
 	}
 	process.Register(reg)
-}
-
-func (r *RunningRoute) consuming() bool {
-	return !slices.ContainsFunc(r.Subscribers, func(s *rabbit.Subscriber) bool { return !s.Consuming() })
-}
-
-func (r *RunningRoute) held() (events int, anyFull bool) {
-	for _, keeper := range r.Keepers {
-		held, full := keeper.Held()
-		events, anyFull = events+held, anyFull || full
-	}
-	return events, anyFull
 }

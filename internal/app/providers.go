@@ -9,10 +9,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/webhooks/internal/forward"
+	"example.com/webhooks/internal/gate"
 	"example.com/webhooks/internal/handlers"
+	"example.com/webhooks/internal/middleware"
 	"example.com/webhooks/internal/ops/metrics"
 	"example.com/webhooks/internal/ops/tracing"
-	"example.com/webhooks/internal/pipeline"
 	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/webhook"
@@ -55,16 +56,17 @@ func newRoutes(s Settings, deps handlers.Deps) (routes []webhook.Route, cleanup 
 	}, nil
 }
 
-func newPipelineConfig(
-	s Settings, routes []webhook.Route, keys store.Store,
+// newChainConfig is where the optional parts hook into the core.
+func newChainConfig(
+	s Settings, routes []webhook.Route, keys store.Store, broker *Broker,
 	reg *prometheus.Registry, tracer *tracing.Tracer, log *slog.Logger,
-) pipeline.Config {
-	forwards := map[string]bool{}
-	for _, route := range s.ActiveRoutes() {
-		forwards[route.Name] = route.Forwards
+) middleware.Config {
+	config := middleware.Config{
+		Gate: new(gate.Gate), Store: keys, Retention: s.Store.Retention, Log: log, Scrub: settings.Scrub,
+		Observers: []middleware.Observer{metrics.NewEvents(reg, routes).Observe, broker.Publisher.Receipts(s.Broker.Namespace)},
 	}
-	return pipeline.Config{
-		Namespace: s.Broker.Namespace, Store: keys, Retention: s.Store.Retention, Log: log, Scrub: settings.Scrub,
-		Observe: metrics.NewEvents(reg, routes).Observe, Trace: tracer.Middleware(), Forwards: forwards,
+	if tracer != nil {
+		config.Wrap = append(config.Wrap, tracer.Middleware())
 	}
+	return config
 }

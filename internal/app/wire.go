@@ -24,7 +24,7 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		newStore,
 		wire.Bind(new(store.Store), new(*WatchedStore)),
 		newBroker,
-		newPipelineConfig,
+		newChainConfig,
 		newWorker,
 		newIngress,
 		newHealth,

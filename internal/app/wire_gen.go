@@ -42,8 +42,8 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		cleanup()
 		return nil, nil, err
 	}
-	config := newPipelineConfig(s, v, watchedStore, registry, tracer, log)
-	worker, err := newWorker(v, broker, config)
+	config := newChainConfig(s, v, watchedStore, broker, registry, tracer, log)
+	worker, err := newWorker(s, v, broker, config)
 	if err != nil {
 		cleanup4()
 		cleanup3()

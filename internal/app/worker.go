@@ -3,15 +3,14 @@ package app
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"example.com/webhooks/internal/order"
-	"example.com/webhooks/internal/outage"
-	"example.com/webhooks/internal/pipeline"
+	"example.com/webhooks/internal/middleware"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -19,49 +18,56 @@ import (
 // Worker is the Watermill router, with one handler for each queue of each route.
 type Worker struct {
 	Routes []*RunningRoute
+	Memory *rabbit.Memory
 
 	router *message.Router
 	abort  context.CancelFunc
 }
 
-// RunningRoute is a route and its moving parts.
+// RunningRoute is a route's chain, and the subscribers that feed it.
 type RunningRoute struct {
-	webhook.Route
-	Breaker     *outage.Breaker
+	middleware.Chain
 	Subscribers []*rabbit.Subscriber // the work queue's first
-	Keepers     []*order.Keeper      // one for each subscriber, if the route is ordered
 }
 
-func newWorker(routes []webhook.Route, broker *Broker, config pipeline.Config) (*Worker, error) {
+func newWorker(s Settings, routes []webhook.Route, broker *Broker, config middleware.Config) (*Worker, error) {
 	// The router's own logs would repeat ours, and its wait for handlers comes after we have waited.
 	router, err := message.NewRouter(message.RouterConfig{CloseTimeout: 100 * time.Millisecond}, watermill.NopLogger{})
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{router: router}
-	config.Life, w.abort = context.WithCancel(context.Background())
-	chains := pipeline.New(config)
+	queues := 0
 	for _, route := range routes {
-		w.add(route, chains.Chain(route), broker)
+		queues += len(s.Broker.Names(route.Name).Consumed(route.Policy))
+	}
+	w := &Worker{router: router, Memory: rabbit.NewMemory(int64(s.Broker.MemoryBudget), queues)}
+	config.Life, w.abort = context.WithCancel(context.Background())
+
+	for _, route := range routes {
+		names := s.Broker.Names(route.Name)
+		running := &RunningRoute{Chain: config.Chain(route, names)}
+		w.Routes = append(w.Routes, running)
+		for _, queue := range names.Consumed(route.Policy) {
+			subscriber := broker.Subscriber(route, w.Memory, running.Admit)
+			running.Subscribers = append(running.Subscribers, subscriber)
+			router.AddConsumerHandler(route.Name+" "+queue, queue, subscriber, route.Handler).AddMiddleware(running.Middleware...)
+		}
 	}
 	return w, nil
 }
 
-func (w *Worker) add(route webhook.Route, chain pipeline.Chain, broker *Broker) {
-	running := &RunningRoute{Route: route, Breaker: chain.Breaker}
-	w.Routes = append(w.Routes, running)
+// Consuming reports whether all of the route's queues are consumed.
+func (r *RunningRoute) Consuming() bool {
+	return !slices.ContainsFunc(r.Subscribers, func(s *rabbit.Subscriber) bool { return !s.Consuming() })
+}
 
-	for _, queue := range broker.settings.Broker.Names(route.Name).Consumed(route.Policy) {
-		subscriber := broker.Subscriber(route)
-		running.Subscribers = append(running.Subscribers, subscriber)
-
-		var source message.Subscriber = subscriber
-		if route.Ordered() {
-			keeper := order.NewKeeper(subscriber, route.Policy)
-			running.Keepers, source = append(running.Keepers, keeper), keeper
-		}
-		w.router.AddConsumerHandler(route.Name+" "+queue, queue, source, chain.Handler).AddMiddleware(chain.Middleware...)
+// Prefetch returns how many events the route may hold now, and whether any of its queues has delivered its part.
+func (r *RunningRoute) Prefetch() (events int, anyFull bool) {
+	for _, subscriber := range r.Subscribers {
+		prefetch, full := subscriber.Prefetch()
+		events, anyFull = events+prefetch, anyFull || full
 	}
+	return events, anyFull
 }
 
 // Run consumes until Close. The end of ctx stops only its background work, so that a shutdown can drain first.

@@ -1,4 +1,5 @@
-// Package delivery describes one arrival of an event at a route, and what becomes of it.
+// Package delivery describes one arrival of an event at a route, and its fate. It is all that the subscriber, the
+// middleware and whoever observes them have in common.
 package delivery
 
 import (
@@ -7,13 +8,14 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/gate"
 	"example.com/webhooks/internal/webhook"
 )
 
-// Delivery is one arrival of an event at a route: what the broker said of it, and what the middleware has worked out.
-// It travels in the message's context. Handlers read [Event] instead.
+// Delivery is what is known of one arrival. It travels in the message's context, and is never changed there: a
+// middleware that learns more attaches a new one.
 type Delivery struct {
-	// Set by the subscriber.
+	// What the broker says.
 	Queue           string
 	MessageID       string // the AMQP property
 	RoutingKey      string // as first published
@@ -23,39 +25,30 @@ type Delivery struct {
 	Redelivered     bool // the broker has handed it out before, so an attempt may have begun
 	Routed          bool // it has come straight through a topic binding
 	Deaths          []Death
-	History         []Failure
+	History         History
 	Unreadable      error // why the message has no payload
 	Broker          Broker
 
-	// Set by the middleware.
-	Route     string
-	ID        string
-	IDKind    IDKind
-	Key       string // ID, scoped by route and source; valid in a header whatever the ID
-	OrderKey  string
-	Attempt   int // from 1
+	// What the route makes of it.
+	Route    string
+	ID       string
+	IDKind   IDKind
+	Key      string // ID, scoped by route and source; valid in a header whatever the ID
+	OrderKey string // its value of ORDER_BY, if any
+	Ticket   *gate.Ticket
+
+	// Its retry budget.
+	Spent     int // attempts used up before this one
 	NotBefore time.Time
-	Fate      Fate
 }
 
-// IDKind says how far an id can be trusted to name one event.
-type IDKind int
-
-// The kinds of id.
-const (
-	ProducerID  IDKind = iota // a reuse with another body or routing key is a conflict
-	TrustedID                 // from the ingress, ID_FROM or a parent event: any reuse is a duplicate
-	GeneratedID               // the event came without one, and is never taken for a duplicate
-)
-
-// Broker is what can be done with a delivery besides acknowledging it. Both methods return once the broker has
+// Broker is what can be done with a delivery besides acknowledging it. Both methods keep trying until the broker has
 // confirmed the message and routed it to a queue.
 type Broker interface {
-	// Copy sends the event to the retry tier or the DLQ that its Fate names. It keeps trying for as long as the
-	// delivery can still be acknowledged.
-	Copy(d *Delivery) error
-	// Publish sends new events to the main exchange, with topic as their routing key.
-	Publish(topic string, messages ...*message.Message) error
+	// Copy sends the event to the queue that its fate calls for. It fails once the delivery can no longer be acked.
+	Copy(fate Fate) error
+	// Publish sends a new event to the main exchange. It fails once the message's context ends.
+	Publish(routingKey string, msg *message.Message) error
 }
 
 // Death is one entry of the broker's x-death header.
@@ -66,38 +59,20 @@ type Death struct {
 	Time   time.Time `json:"time,omitzero"`
 }
 
-// Failure is one entry of an event's history.
-type Failure struct {
-	Time    time.Time      `json:"time"`
-	Attempt int            `json:"attempt,omitempty"` // zero when the handler did not run
-	Status  int            `json:"status,omitempty"`  // the downstream's, when it answered
-	Error   string         `json:"error"`
-	Answer  string         `json:"answer,omitempty"` // the start of the downstream's answer
-	Deaths  []Death        `json:"deaths,omitempty"` // how the event had reached this attempt
-	Parked  webhook.Reason `json:"parked,omitempty"` // set when this failure parked the event
-}
+// Attempt returns the number of the attempt that the delivery is for, from 1.
+func (d *Delivery) Attempt() int { return d.Spent + 1 }
 
 // BodyOf returns the message's body with the delivery's content type and encoding.
 func (d *Delivery) BodyOf(msg *message.Message) webhook.Body {
 	return webhook.Body{Bytes: msg.Payload, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding}
 }
 
-// Unmatched reports whether the delivery came through a binding that is not among the patterns.
-func (d *Delivery) Unmatched(patterns webhook.Patterns) bool {
-	return d.Routed && !patterns.Match(d.RoutingKey)
+type contextKey struct{}
+
+// Attach makes d the message's delivery.
+func Attach(msg *message.Message, d Delivery) {
+	msg.SetContext(context.WithValue(msg.Context(), contextKey{}, &d))
 }
 
-type deliveryKey struct{}
-
-// With returns a context that carries d.
-func With(ctx context.Context, d *Delivery) context.Context {
-	return context.WithValue(ctx, deliveryKey{}, d)
-}
-
-// Of returns the delivery that ctx belongs to. Outside a route, as in a plain unit test, it is empty.
-func Of(ctx context.Context) *Delivery {
-	if d, ok := ctx.Value(deliveryKey{}).(*Delivery); ok {
-		return d
-	}
-	return &Delivery{}
-}
+// Of returns the message's delivery. It panics for a message that no route has admitted.
+func Of(msg *message.Message) *Delivery { return msg.Context().Value(contextKey{}).(*Delivery) }

@@ -1,8 +1,6 @@
 package middleware
 
 import (
-	"context"
-
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"example.com/webhooks/internal/delivery"
@@ -10,22 +8,20 @@ import (
 )
 
 // AckAfterSuccess lets the router ack only an event that is safe: it has succeeded, or the broker has confirmed its
-// copy. Any other is nacked, and the broker hands it out again.
+// copy. Any other is interrupted, and the broker hands it out again.
 func AckAfterSuccess() message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
-		err := next(msg)
-		if err == nil {
-			switch d.Fate.Outcome {
-			case webhook.Done, webhook.Duplicate:
-				return nil
-			case webhook.Retried, webhook.Deferred, webhook.Parked, webhook.Sorted:
-				if d.Broker.Copy(d) == nil {
-					return nil
-				}
-			case webhook.Interrupted:
+	return link(func(msg *message.Message, d *delivery.Delivery, next func(*message.Message) delivery.Fate) delivery.Fate {
+		defer d.Ticket.Leave() // the next event of its order key starts only when this one is safe
+
+		fate := next(msg)
+		switch fate.Outcome {
+		case webhook.Done, webhook.Duplicate, webhook.Interrupted:
+			return fate
+		default:
+			if d.Broker.Copy(fate) != nil {
+				return interrupted(fate)
 			}
+			return fate
 		}
-		d.Fate = delivery.Fate{Outcome: webhook.Interrupted, Took: d.Fate.Took}
-		return context.Canceled // the one error that the router does not log
 	})
 }

@@ -2,7 +2,9 @@ package middleware
 
 import (
 	"context"
+	"errors"
 	"runtime"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,17 +20,12 @@ func untilCancelled(msg *message.Message) error {
 	return msg.Context().Err()
 }
 
-// guarded is the three middlewares that stand between a route and its handler.
-func guarded(life context.Context, timeout time.Duration) message.HandlerMiddleware {
-	return func(handler message.HandlerFunc) message.HandlerFunc {
-		return Attempt(life, timeout)(Isolate(timeout)(Recover()(handler)))
-	}
-}
-
 func TestHowAnAttemptEnds(t *testing.T) {
 	t.Parallel()
-	sleep := func(d time.Duration) Next { return func(*message.Message) error { time.Sleep(d); return nil } }
-	for want, handler := range map[string]Next{
+	sleep := func(d time.Duration) message.NoPublishHandlerFunc {
+		return func(*message.Message) error { time.Sleep(d); return nil }
+	}
+	for want, handler := range map[string]message.NoPublishHandlerFunc{
 		"":                    sleep(time.Minute + time.Second), // late, but a success must not be repeated
 		"timed out after 1m":  untilCancelled,
 		"ignores its context": sleep(time.Hour),
@@ -39,42 +36,66 @@ func TestHowAnAttemptEnds(t *testing.T) {
 		"failed":              func(msg *message.Message) error { msg.Ack(); return errFailed },
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			msg, d := event(t.Context(), "1", "")
-			if err := through(guarded(t.Context(), time.Minute), msg, handler); want == "" {
-				assert.NoError(t, err)
-			} else {
-				assert.ErrorContains(t, err, want)
-			}
-			assert.Positive(t, d.Fate.Took)
+			r := newRig(t, handler)
+			msg := r.admit(event{id: "1"})
+			fate := r.handle(msg)
+			assert.Equal(t, want == "", fate.Err == nil)
+			assert.Contains(t, fate.ErrorText(), want)
+			assert.True(t, fate.Ran)
 			assert.True(t, msg.Nack(), "the handler cannot ack the original")
+			assert.Equal(t, want == "ignores its context", r.Gate.State().Abandoned == 1)
+
 			time.Sleep(time.Hour)
+			assert.Zero(t, r.Gate.State().Abandoned)
 		})
 	}
 }
 
 func TestOnlyTheEndOfLifeCancelsAnAttempt(t *testing.T) {
 	t.Parallel()
-	life, abort := context.WithCancel(t.Context())
 	session, lose := context.WithCancel(t.Context())
-	msg, _ := event(session, "1", "")
-
-	assert.ErrorIs(t, through(guarded(life, time.Hour), msg, func(msg *message.Message) error {
+	var r *rig
+	r = newRig(t, func(msg *message.Message) error {
 		lose()
 		assert.NoError(t, msg.Context().Err())
-		abort()
+		r.abort()
 		return untilCancelled(msg)
-	}), ErrInterrupted)
-	assert.ErrorIs(t, through(guarded(t.Context(), time.Hour), msg, notCalled(t)), ErrInterrupted)
+	})
+	assert.Equal(t, webhook.Interrupted, r.deliver(event{ctx: session}).Outcome)
+	assert.Equal(t, webhook.Interrupted, newRig(t, notCalled(t)).deliver(event{ctx: session}).Outcome)
 }
 
 func TestAHandlersContextEndsWhenItReturns(t *testing.T) {
 	t.Parallel()
-	msg, _ := event(t.Context(), "1", "")
 	given := make(chan context.Context, 1)
-	assert.NoError(t, through(guarded(t.Context(), time.Hour), msg, func(msg *message.Message) error {
+	newRig(t, func(msg *message.Message) error {
 		given <- msg.Context()
 		return nil
-	}))
+	}).deliver(event{})
 	assert.ErrorIs(t, (<-given).Err(), context.Canceled)
-	assert.NoError(t, msg.Context().Err(), "the message has its own context back")
+}
+
+func TestAFollowUpWaitsForTheBrokerPastTheTimeout(t *testing.T) {
+	t.Parallel()
+	for runs, afterwards := range map[int]func(context.Context) error{
+		1: func(ctx context.Context) error { return webhook.Publish(ctx, "another", 2) },
+		2: func(ctx context.Context) error { return ctx.Err() }, // it needed its time, and gets it again
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ran, roomAt := 0, time.Now().Add(time.Hour)
+			r := newRig(t, func(msg *message.Message) error {
+				ran++
+				return errors.Join(webhook.Publish(msg.Context(), "receipt", 1), afterwards(msg.Context()))
+			})
+			r.publish = func(msg *message.Message) error {
+				time.Sleep(time.Until(roomAt))
+				return msg.Context().Err()
+			}
+			fate := r.deliver(event{id: "1"})
+			assert.Equal(t, webhook.Done, fate.Outcome)
+			assert.Equal(t, 1, fate.Spent)
+			assert.Equal(t, runs, ran)
+			assert.Equal(t, runs > 1, strings.Contains(r.log.String(), "runs again, uncharged"))
+		})
+	}
 }

@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"errors"
 	"strconv"
 	"time"
 
@@ -10,42 +11,75 @@ import (
 	"example.com/webhooks/internal/webhook"
 )
 
-// Queues recognises a route's queues in x-death, which also names those of other routes and other systems.
+// Queues recognises a route's queues by name. x-death also names those of other routes and other systems.
 type Queues interface {
+	Queue() string // the work queue
 	IsTier(queue string) bool
 	Owns(queue string) bool
 }
 
-// Budget reads from x-death which attempt this is, and when it is due.
-//
-// RabbitMQ 4 forgets x-death when a client republishes, so each copy carries the count so far in a header, and its
-// expiry from a tier adds one. Without such an expiry the header counts for nothing, and so a parked event starts
-// afresh however it is moved back.
-func Budget(queues Queues) message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
-		d.Attempt = 1
-		if expiries := tierExpiries(d.Deaths, queues); expiries > 0 {
-			carried, _ := strconv.ParseUint(msg.Metadata[webhook.HeaderSpent], 10, 16)
-			d.Attempt += int(carried) + expiries
-
-			due, _ := time.Parse(time.RFC3339Nano, msg.Metadata[webhook.HeaderNotBefore])
-			if time.Until(due) <= webhook.MaxRetryAfter { // a later time is not of our making, and would hop for ever
-				d.NotBefore = due
-			}
+// RetryBudget reads from x-death how many attempts the event has spent and when the next is due. On the way out it
+// turns the result into a fate: a retry while the schedule lasts, and then `exhausted`. The text of a failure passes
+// through scrub before anyone sees it.
+func RetryBudget(policy webhook.Policy, queues Queues, scrub func(string) string) message.HandlerMiddleware {
+	return link(func(msg *message.Message, d *delivery.Delivery, next func(*message.Message) Result) delivery.Fate {
+		// An ordered event that is being retried in place has a later budget than its headers.
+		if spent, due := readBudget(msg, d, queues); spent > d.Spent || due.After(d.NotBefore) {
+			budgeted := *d
+			budgeted.Spent, budgeted.NotBefore = max(spent, d.Spent), due
+			delivery.Attach(msg, budgeted)
+			d = delivery.Of(msg)
 		}
-		return next(msg)
+		fate := decide(d, next(msg), policy)
+		if fate.Err != nil {
+			fate.History = d.History.With(failureOf(fate, scrub))
+		}
+		return fate
 	})
 }
 
-// tierExpiries is zero for an event that the broker itself has parked since.
-func tierExpiries(deaths []delivery.Death, queues Queues) (count int) {
-	for _, death := range deaths {
+// readBudget adds x-death to the count that the event's last copy was given, since RabbitMQ 4 forgets x-death whenever
+// a client republishes. An event that has been parked starts afresh however it is moved back: our own copy in the DLQ
+// has no count, and the broker's has a death that voids it.
+func readBudget(msg *message.Message, d *delivery.Delivery, queues Queues) (spent int, due time.Time) {
+	expiries := 0
+	for _, death := range d.Deaths {
 		switch {
 		case death.Reason == "expired" && queues.IsTier(death.Queue):
-			count += death.Count
+			expiries += death.Count
 		case queues.Owns(death.Queue):
-			return 0
+			return 0, time.Time{}
 		}
 	}
-	return count
+	count, moved := msg.Metadata[webhook.HeaderCarried]
+	if expiries > 0 {
+		count = msg.Metadata[webhook.HeaderSpent] // less one, so it is -1 for an event that has spent nothing
+	} else if !moved {
+		return 0, time.Time{}
+	}
+	if carried, err := strconv.ParseInt(count, 10, 16); err == nil && carried >= -1 {
+		spent = int(carried)
+	}
+	due, _ = time.Parse(time.RFC3339Nano, msg.Metadata[webhook.HeaderNotBefore])
+	if time.Until(due) > webhook.MaxRetryAfter { // not of our making, and it would hop for ever
+		due = time.Time{}
+	}
+	return max(spent+expiries, 0), due
+}
+
+// failureOf returns a fate's entry in the event's history.
+func failureOf(fate delivery.Fate, scrub func(string) string) delivery.Failure {
+	const maxText, maxDeaths = 500, 3
+	d := fate.Delivery
+	failure := delivery.Failure{
+		Time: time.Now().UTC(), Error: webhook.Clip(scrub(fate.Err.Error()), maxText), Parked: fate.Reason,
+		Deaths: d.Deaths[:min(len(d.Deaths), maxDeaths)],
+	}
+	if fate.Ran {
+		failure.Attempt = d.Attempt()
+	}
+	if status, ok := errors.AsType[*webhook.StatusError](fate.Err); ok {
+		failure.Status, failure.Answer = status.Code, webhook.Clip(scrub(status.Excerpt), maxText)
+	}
+	return failure
 }

@@ -2,21 +2,25 @@ package middleware
 
 import (
 	"errors"
-	"slices"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
 	"example.com/webhooks/internal/delivery"
+	"example.com/webhooks/internal/gate"
 	"example.com/webhooks/internal/webhook"
 )
 
-var (
-	// ErrInterrupted means that a shutdown or a lost channel ended the work, which is not the event's fault.
-	ErrInterrupted = errors.New("interrupted")
+// Result is what happened to a delivery inside [RetryBudget].
+type Result struct {
+	Err  error         // the handler's error, or why it was not called; nil after a success
+	Ran  bool          // the handler was called
+	Took time.Duration // by the handler
+	Down bool          // the route's endpoint is down
+}
 
-	errDuplicate = errors.New("already done")
-	errEarly     = errors.New("not due yet")
+var (
+	errDuplicate   = errors.New("already done")
+	errOtherLane   = errors.New("belongs in its key's lane")
+	errInterrupted = errors.New("a shutdown or a lost channel ended the work")
 )
 
 // parkError sends an event to the DLQ.
@@ -27,29 +31,20 @@ type parkError struct {
 
 func (e parkError) Unwrap() error { return e.error }
 
-// Decide runs the rest of the chain if the event is due, and sets the delivery's fate from what it returns. The text of
-// a failure passes through scrub before anyone sees it.
-func Decide(schedule webhook.Schedule, scrub func(string) string) message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
-		d.Fate = delivery.Fate{}
-		err := errEarly
-		if len(schedule) == 0 || d.NotBefore.IsZero() || time.Until(d.NotBefore) <= 0 {
-			err = next(msg)
-		}
-		d.Fate = decide(err, d, schedule)
-		if d.Fate.Err != nil {
-			remember(d, scrub)
-		}
-		return nil
-	})
-}
+const (
+	// maxOutage is how long after its first failure an event is retried at no charge, while its endpoint is down.
+	maxOutage = 24 * time.Hour
+	// waitWithoutTiers is the wait before such a retry on a route that has no schedule.
+	waitWithoutTiers = time.Second
+)
 
-// decide is the one place that says what becomes of an event.
-func decide(err error, d *delivery.Delivery, schedule webhook.Schedule) delivery.Fate {
-	fate := delivery.Fate{Took: d.Fate.Took, Spent: d.Attempt - 1}
-	if fate.Took > 0 {
+// decide is the one function that chooses a fate.
+func decide(d *delivery.Delivery, result Result, policy webhook.Policy) delivery.Fate {
+	fate := delivery.Fate{Delivery: d, Ran: result.Ran, Took: result.Took, Spent: d.Spent, History: d.History}
+	if result.Ran {
 		fate.Spent++
 	}
+	err, schedule := result.Err, policy.Retry
 	park, parked := errors.AsType[parkError](err)
 
 	switch {
@@ -57,38 +52,64 @@ func decide(err error, d *delivery.Delivery, schedule webhook.Schedule) delivery
 		fate.Outcome = webhook.Done
 	case errors.Is(err, errDuplicate):
 		fate.Outcome = webhook.Duplicate
-	case errors.Is(err, ErrInterrupted):
-		fate.Outcome = webhook.Interrupted
-	case errors.Is(err, errEarly):
-		fate.Outcome, fate.Wait = webhook.Deferred, time.Until(d.NotBefore)
-		fate.Tier = schedule.TierFor(fate.Wait)
+	case errors.Is(err, errInterrupted):
+		fate.Outcome, fate.Spent = webhook.Interrupted, d.Spent
+	case errors.Is(err, errOtherLane):
+		fate.Outcome, fate.Wait = webhook.Sorted, untilDue(d)
+		fate.Lane = delivery.LaneOf(d.OrderKey, policy.Lanes)
+	case errors.Is(err, gate.ErrSetAside):
+		fate.Outcome, fate.Wait = webhook.Deferred, untilDue(d)
+		fate.Tier = tierFor(schedule, fate.Wait)
 	case parked:
-		fate.Outcome, fate.Reason, fate.Err = webhook.Parked, park.reason, err
-	case d.Attempt > len(schedule):
-		fate.Outcome, fate.Reason, fate.Err, fate.Spent = webhook.Parked, webhook.Exhausted, err, d.Attempt
+		fate.Outcome, fate.Err, fate.Reason = webhook.Parked, err, park.reason
+	case result.Down && webhook.IsUnavailable(err) && failingFor(d) < maxOutage:
+		// The call was turned away through no fault of the event, which repeats its step.
+		fate.Outcome, fate.Err, fate.Spent = webhook.Retried, err, d.Spent
+		fate.Wait = max(stepAfter(schedule, d.Spent), webhook.RetryDelay(err))
+		fate.Tier = tierFor(schedule, fate.Wait)
+	case d.Spent < len(schedule):
+		fate.Outcome, fate.Err = webhook.Retried, err
+		fate.Wait = max(stepAfter(schedule, d.Spent), webhook.RetryDelay(err))
+		fate.Tier = tierFor(schedule, fate.Wait)
 	default:
-		fate.Outcome, fate.Err, fate.Spent = webhook.Retried, err, d.Attempt
-		fate.Wait = max(schedule[d.Attempt-1], webhook.RetryDelay(err))
-		fate.Tier = schedule.TierFor(fate.Wait)
+		fate.Outcome, fate.Err, fate.Reason = webhook.Parked, err, webhook.Exhausted
 	}
 	return fate
 }
 
-// remember adds the failure to the event's history, which keeps the first and the latest ones.
-func remember(d *delivery.Delivery, scrub func(string) string) {
-	const maxHistory, maxError, maxDeaths = 20, 500, 3
-	d.Fate.Error = webhook.Clip(scrub(d.Fate.Err.Error()), maxError)
-	failure := delivery.Failure{
-		Time: time.Now().UTC(), Error: d.Fate.Error, Parked: d.Fate.Reason,
-		Deaths: d.Deaths[:min(len(d.Deaths), maxDeaths)],
+// interrupted takes the place of a fate that could not be carried out.
+func interrupted(fate delivery.Fate) delivery.Fate {
+	return decide(fate.Delivery, Result{Err: errInterrupted, Ran: fate.Ran, Took: fate.Took}, webhook.Policy{})
+}
+
+func untilDue(d *delivery.Delivery) time.Duration {
+	if d.NotBefore.IsZero() {
+		return 0
 	}
-	if d.Fate.Spent == d.Attempt {
-		failure.Attempt = d.Attempt
+	return max(time.Until(d.NotBefore), 0)
+}
+
+func failingFor(d *delivery.Delivery) time.Duration {
+	if failures := d.History.SinceParked(); len(failures) > 0 {
+		return time.Since(failures[0].Time).Abs() // any producer can write a history, and date it in the future
 	}
-	if status, ok := errors.AsType[*webhook.StatusError](d.Fate.Err); ok {
-		failure.Status, failure.Answer = status.Code, webhook.Clip(scrub(status.Excerpt), maxError)
+	return 0
+}
+
+// stepAfter returns the schedule's wait for an event that had spent this many attempts. The last one repeats.
+func stepAfter(schedule webhook.Schedule, spent int) time.Duration {
+	if len(schedule) == 0 {
+		return waitWithoutTiers
 	}
-	if d.History = append(d.History, failure); len(d.History) > maxHistory {
-		d.History = slices.Delete(d.History, 1, 1+len(d.History)-maxHistory)
+	return schedule[min(spent, len(schedule)-1)]
+}
+
+// tierFor returns the longest tier that fits in the wait, else the shortest, or zero if the schedule has none.
+func tierFor(schedule webhook.Schedule, wait time.Duration) (best time.Duration) {
+	for i, tier := range schedule.Tiers() {
+		if i == 0 || tier <= wait {
+			best = tier
+		}
 	}
+	return best
 }

@@ -1,72 +1,69 @@
 package middleware
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"example.com/webhooks/internal/delivery"
+	"example.com/webhooks/internal/gate"
 	"example.com/webhooks/internal/webhook"
 )
 
-var schedule = webhook.Schedule{time.Second, time.Minute}
-
 func TestDecide(t *testing.T) {
 	t.Parallel()
-	later, sooner := webhook.RetryAfter(time.Hour, errFailed), webhook.RetryAfter(time.Second, errFailed)
-	for _, tc := range []struct {
-		err     error
-		attempt int
-		want    delivery.Fate
+	const retried, parked, second, minute = webhook.Retried, webhook.Parked, time.Second, time.Minute
+	ran := func(err error) Result { return Result{Err: err, Ran: true} }
+	down := func(err error) Result { return Result{Err: err, Ran: true, Down: true} }
+	later, sooner := webhook.RetryAfter(time.Hour, errFailed), webhook.RetryAfter(second, errFailed)
+	turnedAway := webhook.Unavailable(errFailed)
+	for name, c := range map[string]struct {
+		result Result
+		spent  int
+		want   delivery.Fate
 	}{
-		{nil, 1, delivery.Fate{Outcome: webhook.Done}},
-		{errDuplicate, 1, delivery.Fate{Outcome: webhook.Duplicate}},
-		{ErrInterrupted, 3, delivery.Fate{Outcome: webhook.Interrupted, Spent: 2}},
-		{errConflict, 1, delivery.Fate{Outcome: webhook.Parked, Reason: webhook.Conflict}},
-		{errFailed, 1, delivery.Fate{Outcome: webhook.Retried, Spent: 1, Wait: time.Second, Tier: time.Second}},
-		{errFailed, 2, delivery.Fate{Outcome: webhook.Retried, Spent: 2, Wait: time.Minute, Tier: time.Minute}},
-		{errFailed, 3, delivery.Fate{Outcome: webhook.Parked, Spent: 3, Reason: webhook.Exhausted}},
-		{errFailed, 9, delivery.Fate{Outcome: webhook.Parked, Spent: 9, Reason: webhook.Exhausted}},
-		{later, 1, delivery.Fate{Outcome: webhook.Retried, Spent: 1, Wait: time.Hour, Tier: time.Minute}},
-		{sooner, 2, delivery.Fate{Outcome: webhook.Retried, Spent: 2, Wait: time.Minute, Tier: time.Minute}},
+		"success":     {ran(nil), 0, delivery.Fate{Outcome: webhook.Done, Spent: 1}},
+		"duplicate":   {Result{Err: errDuplicate}, 0, delivery.Fate{Outcome: webhook.Duplicate}},
+		"interrupted": {ran(errInterrupted), 2, delivery.Fate{Outcome: webhook.Interrupted, Spent: 2}},
+		"set aside":   {Result{Err: gate.ErrSetAside}, 1, delivery.Fate{Outcome: webhook.Deferred, Spent: 1, Tier: second}},
+		"conflict":    {Result{Err: errConflict}, 0, delivery.Fate{Outcome: parked, Reason: webhook.Conflict}},
+
+		"first failure":       {ran(errFailed), 0, delivery.Fate{Outcome: retried, Spent: 1, Wait: second, Tier: second}},
+		"second failure":      {ran(errFailed), 1, delivery.Fate{Outcome: retried, Spent: 2, Wait: minute, Tier: minute}},
+		"last failure":        {ran(errFailed), 2, delivery.Fate{Outcome: parked, Spent: 3, Reason: webhook.Exhausted}},
+		"a shortened RETRY":   {ran(errFailed), 8, delivery.Fate{Outcome: parked, Spent: 9, Reason: webhook.Exhausted}},
+		"a long Retry-After":  {ran(later), 0, delivery.Fate{Outcome: retried, Spent: 1, Wait: time.Hour, Tier: minute}},
+		"a short Retry-After": {ran(sooner), 1, delivery.Fate{Outcome: retried, Spent: 2, Wait: minute, Tier: minute}},
+
+		"turned away":         {ran(turnedAway), 0, delivery.Fate{Outcome: retried, Spent: 1, Wait: second, Tier: second}},
+		"down, turned away":   {down(turnedAway), 0, delivery.Fate{Outcome: retried, Wait: second, Tier: second}},
+		"down, last attempt":  {down(turnedAway), 2, delivery.Fate{Outcome: retried, Spent: 2, Wait: minute, Tier: minute}},
+		"down, Retry-After":   {down(webhook.Unavailable(later)), 0, delivery.Fate{Outcome: retried, Wait: time.Hour, Tier: minute}},
+		"down, unanswered":    {down(webhook.Unanswered(errFailed)), 2, delivery.Fate{Outcome: parked, Spent: 3, Reason: webhook.Exhausted}},
+		"down, its own fault": {down(errFailed), 2, delivery.Fate{Outcome: parked, Spent: 3, Reason: webhook.Exhausted}},
 	} {
-		fate := decide(tc.err, &delivery.Delivery{Attempt: tc.attempt}, schedule)
-		fate.Err = nil
-		assert.Equal(t, tc.want, fate, "%v at attempt %d", tc.err, tc.attempt)
+		fate := decide(&delivery.Delivery{Spent: c.spent}, c.result, webhook.Policy{Retry: webhook.Schedule{second, minute}})
+		fate.Delivery, fate.Err, fate.Ran = nil, nil, false
+		assert.Equal(t, c.want, fate, name)
 	}
 }
 
-func TestAnEarlyArrivalHopsUncharged(t *testing.T) {
+func TestAnOutageExcusesAnEventForADay(t *testing.T) {
 	t.Parallel()
-	for left, tier := range map[time.Duration]time.Duration{time.Hour: time.Minute, 30 * time.Second: time.Second} {
-		msg, d := event(t.Context(), "1", "")
-		d.Attempt, d.NotBefore = 2, time.Now().Add(left)
-
-		require.NoError(t, through(Decide(schedule, strings.Clone), msg, notCalled(t)))
-		assert.Equal(t, webhook.Deferred, d.Fate.Outcome)
-		assert.Equal(t, tier, d.Fate.Tier)
-		assert.Equal(t, 1, d.Fate.Spent)
+	ago := func(hours time.Duration) delivery.Failure {
+		return delivery.Failure{Time: time.Now().Add(-hours * time.Hour)}
 	}
-}
-
-func TestHistoryIsBoundedAndScrubbed(t *testing.T) {
-	t.Parallel()
-	msg, d := event(t.Context(), "1", "")
-	decide := Decide(schedule, strings.NewReplacer("hunter2", "***").Replace)
-	for d.Attempt = 1; d.Attempt <= 50; d.Attempt++ {
-		require.NoError(t, through(decide, msg, func(*message.Message) error {
-			status := &webhook.StatusError{Code: 500, Excerpt: "hunter2"}
-			return fmt.Errorf("hunter2 %w \xff%s", status, strings.Repeat("x", 9999))
-		}))
+	for name, c := range map[string]struct {
+		history delivery.History
+		want    webhook.Outcome
+	}{
+		"within it":       {delivery.History{ago(23), ago(1)}, webhook.Retried},
+		"past it":         {delivery.History{ago(25), ago(1)}, webhook.Parked},
+		"since a replay":  {delivery.History{ago(99), {Parked: webhook.Exhausted}, ago(1)}, webhook.Retried},
+		"dated next year": {delivery.History{ago(-9000)}, webhook.Parked},
+	} {
+		result := Result{Err: webhook.Unavailable(errFailed), Ran: true, Down: true}
+		assert.Equal(t, c.want, decide(&delivery.Delivery{History: c.history}, result, webhook.Policy{}).Outcome, name)
 	}
-	require.Len(t, d.History, 20)
-	first, last := d.History[0], d.History[19]
-	assert.Equal(t, []int{1, 50, 500}, []int{first.Attempt, last.Attempt, last.Status})
-	assert.Equal(t, "***", last.Answer)
-	assert.Regexp(t, `^\*\*\* downstream answered 500 \?x{400,490}…$`, last.Error)
 }

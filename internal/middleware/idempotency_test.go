@@ -1,7 +1,6 @@
 package middleware
 
 import (
-	"context"
 	"testing"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -9,55 +8,64 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/webhooks/internal/delivery"
-	"example.com/webhooks/internal/store"
+	"example.com/webhooks/internal/webhook"
 )
 
 func TestOnlySuccessMakesADuplicate(t *testing.T) {
 	t.Parallel()
-	once := Idempotency(t.Context(), newStore(t))
-	msg, _ := event(t.Context(), "1", "body")
-
-	assert.ErrorIs(t, through(once, msg, returning(errFailed)), errFailed)
-	assert.NoError(t, through(once, msg, func(*message.Message) error {
-		assert.ErrorIs(t, through(once, msg, notCalled(t)), errWait, "while the first holds the claim")
-		return nil
-	}))
-	assert.ErrorIs(t, through(once, msg, notCalled(t)), errDuplicate)
+	answers := []error{errFailed, nil}
+	r := newRig(t, func(*message.Message) (err error) {
+		err, answers = answers[0], answers[1:]
+		return err
+	})
+	r.store.failedRecords = 2 // the record of a success is tried again
+	for _, want := range []webhook.Outcome{webhook.Retried, webhook.Done, webhook.Duplicate} {
+		assert.Equal(t, want, r.deliver(event{id: "1"}).Outcome)
+	}
 }
 
 func TestAReusedID(t *testing.T) {
 	t.Parallel()
-	once := Idempotency(t.Context(), newStore(t))
-	first, _ := event(t.Context(), "1", "body")
-	require.NoError(t, through(once, first, returning(nil)))
-
-	other, d := event(t.Context(), "1", "another body")
-	assert.ErrorIs(t, through(once, other, notCalled(t)), errConflict)
-	other.Payload, d.RoutingKey = first.Payload, "another.key"
-	assert.ErrorIs(t, through(once, other, notCalled(t)), errConflict)
-	d.IDKind = delivery.TrustedID
-	assert.ErrorIs(t, through(once, other, notCalled(t)), errDuplicate)
-	d.IDKind = delivery.GeneratedID
-	assert.ErrorIs(t, through(once, other, returning(errFailed)), errFailed)
-}
-
-// flaky fails its first calls of Complete.
-type flaky struct {
-	store.Store
-	failures int
-}
-
-func (f *flaky) Complete(ctx context.Context, key string, digest uint64) error {
-	if f.failures--; f.failures >= 0 {
-		return errFailed
+	const duplicate, conflict = "duplicate", "parkedconflict"
+	for name, c := range map[string]struct {
+		id                  string
+		header              message.Metadata
+		otherBody, otherKey string
+	}{
+		"a producer's":  {"1", nil, conflict, conflict},
+		"the ingress's": {"1", message.Metadata{webhook.HeaderSource: "shop"}, duplicate, conflict},
+		"ID_FROM":       {"", message.Metadata{"order": "1"}, duplicate, conflict},
+		"none":          {"", nil, "done", "done"},
+	} {
+		r := newRig(t, returning(nil), webhook.IDFrom("header:order"))
+		deliver := func(routingKey, body string) string {
+			fate := r.deliver(event{id: c.id, header: c.header, body: body, Delivery: delivery.Delivery{RoutingKey: routingKey}})
+			return string(fate.Outcome) + string(fate.Reason)
+		}
+		require.Equal(t, "done", deliver("a.created", "body"))
+		assert.Equal(t, c.otherBody, deliver("a.created", "another body"), name)
+		assert.Equal(t, c.otherKey, deliver("a.refunded", "body"), name)
 	}
-	return f.Store.Complete(ctx, key, digest)
 }
 
-func TestTheRecordOfASuccessIsTriedAgain(t *testing.T) {
+// The digests are spelt out because stores hold them, and a changed one would turn duplicates into conflicts.
+func TestStoredDigestsKeepTheirMeaning(t *testing.T) {
 	t.Parallel()
-	once := Idempotency(t.Context(), &flaky{Store: newStore(t), failures: 2})
-	msg, _ := event(t.Context(), "1", "")
-	require.NoError(t, through(once, msg, returning(nil)))
-	assert.ErrorIs(t, through(once, msg, notCalled(t)), errDuplicate)
+	const ofKeyAndBody, ofKey = 0x8959a7d2a4b1cf87, 0x74797065390c9ebb
+	for name, c := range map[string]struct {
+		source, routingKey string
+		digest             uint64
+	}{
+		"a producer's":                      {"", "a.b", ofKeyAndBody},
+		"a provider's":                      {"shop", "a.b", ofKey},
+		"a provider's, with no routing key": {"shop", "a.other", ofKeyAndBody},
+	} {
+		r := newRig(t, notCalled(t))
+		require.NoError(t, r.store.Complete(t.Context(), "r:"+c.source+":1", c.digest))
+		fate := r.deliver(event{
+			id: "1", body: `{"a":1}`, header: message.Metadata{webhook.HeaderSource: c.source},
+			Delivery: delivery.Delivery{RoutingKey: c.routingKey},
+		})
+		assert.Equal(t, webhook.Duplicate, fate.Outcome, name)
+	}
 }

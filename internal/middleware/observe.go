@@ -11,23 +11,38 @@ import (
 	"example.com/webhooks/internal/webhook"
 )
 
-// Observer is told of each fate, once it has been carried out.
-type Observer func(*delivery.Delivery)
+// Observer is told of a fate once it has been carried out, and before the ack.
+type Observer func(*message.Message, delivery.Fate)
 
-// Observe tells the observer what became of each delivery.
-func Observe(observer Observer) message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
-		err := next(msg)
-		observer(d)
-		return err
-	})
+// Observers is a list of observers.
+type Observers []Observer
+
+func (o Observers) tell(msg *message.Message, fate delivery.Fate) {
+	for _, observe := range o {
+		observe(msg, fate)
+	}
 }
 
-// Log writes one line for each fate, with the event's id. The two that come in bulk and need no attention, success at
-// the first attempt and a return to the broker, are at the debug level.
+// Observe tells the observers what became of each delivery. It is outermost, so they hear only what really happened,
+// and it gives the router its answer: an ack, unless [AckAfterSuccess] has found the event unsafe.
+func Observe(observers Observers) message.HandlerMiddleware {
+	return func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			fate := unpack[delivery.Fate](next(msg))
+			observers.tell(msg, fate)
+			if fate.Outcome == webhook.Interrupted {
+				return nil, context.Canceled // a nack; this is the one error that the router does not log
+			}
+			return nil, nil
+		}
+	}
+}
+
+// Log writes one line for each fate, with the event's id. Those that come in bulk and need no attention, such as
+// success at the first attempt, are at the debug level.
 func Log(log *slog.Logger) Observer {
-	return func(d *delivery.Delivery) {
-		fate, level := d.Fate, slog.LevelDebug
+	return func(_ *message.Message, fate delivery.Fate) {
+		d, level := fate.Delivery, slog.LevelDebug
 		switch {
 		case fate.Outcome == webhook.Parked:
 			level = slog.LevelError
@@ -40,22 +55,32 @@ func Log(log *slog.Logger) Observer {
 			return
 		}
 
-		const maxText = 300
-		attrs := append(make([]slog.Attr, 0, 8),
-			slog.String("route", d.Route), slog.String("id", webhook.Clip(d.ID, maxText)),
-			slog.String("event", webhook.Clip(d.RoutingKey, maxText)), slog.Int("attempt", d.Attempt))
+		attrs := append(describe(d), slog.Int("attempt", d.Attempt()))
 		if fate.Reason != "" {
 			attrs = append(attrs, slog.String("reason", string(fate.Reason)))
 		}
 		if fate.Wait > 0 {
 			attrs = append(attrs, slog.String("wait", fate.Wait.String()))
 		}
-		if fate.Err != nil {
-			attrs = append(attrs, slog.String("error", fate.Error))
+		if fate.Outcome == webhook.Retried && fate.Spent == d.Spent {
+			attrs = append(attrs, slog.Bool("charged", false))
 		}
-		if crash, ok := errors.AsType[*PanicError](fate.Err); ok {
-			attrs = append(attrs, slog.String("stack", crash.Stack))
+		if fate.Err != nil {
+			attrs = append(attrs, slog.String("error", fate.ErrorText()))
+		}
+		if crash, ok := errors.AsType[*panicError](fate.Err); ok {
+			attrs = append(attrs, slog.String("stack", crash.stack))
 		}
 		log.LogAttrs(context.Background(), level, string(fate.Outcome), attrs...)
+	}
+}
+
+// describe names an event in a log line.
+func describe(d *delivery.Delivery) []slog.Attr {
+	const maxText = 300
+	return []slog.Attr{
+		slog.String("route", d.Route),
+		slog.String("id", webhook.Clip(d.ID, maxText)),
+		slog.String("event", webhook.Clip(d.RoutingKey, maxText)),
 	}
 }

@@ -1,23 +1,33 @@
 package middleware
 
 import (
+	"fmt"
+
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
-// Poison picks out the failures that no retry can fix: a body that cannot be read, and an error marked
-// [webhook.Permanent], as decoding, validation and the forwarder mark theirs.
-func Poison() message.HandlerMiddleware {
-	return New(func(msg *message.Message, d *delivery.Delivery, next Next) error {
-		if d.Unreadable != nil {
-			return parkError{d.Unreadable, webhook.Poison}
+// Poison parks what no retry can fix: a body that cannot be read, an error marked [webhook.Permanent], as decoding,
+// validation and the forwarder mark theirs, and an event that the route no longer asks for. A worker cannot list
+// bindings and deletes nothing, so narrowing MATCH leaves the old binding on the broker.
+func Poison(patterns webhook.Patterns) message.HandlerMiddleware {
+	stale := parkError{reason: webhook.Unmatched, error: fmt.Errorf(
+		"a stale binding delivered an event that MATCH (%v) does not cover; remove it with `webhooks topology apply`",
+		patterns)}
+
+	return link(func(msg *message.Message, d *delivery.Delivery, next func(*message.Message) Result) Result {
+		switch {
+		case d.Unreadable != nil:
+			return Result{Err: parkError{d.Unreadable, webhook.Poison}}
+		case d.Routed && !patterns.Match(d.RoutingKey):
+			return Result{Err: stale}
 		}
-		err := next(msg)
-		if err != nil && webhook.IsPermanent(err) {
-			return parkError{err, webhook.Poison}
+		result := next(msg)
+		if result.Err != nil && webhook.IsPermanent(result.Err) {
+			result.Err = parkError{result.Err, webhook.Poison}
 		}
-		return err
+		return result
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -18,14 +19,23 @@ func TestPoison(t *testing.T) {
 		webhook.Permanent(errFailed):   webhook.Poison,
 		fmt.Errorf("wrapped: %w", webhook.Permanent(errFailed)): webhook.Poison,
 	} {
-		msg, d := event(t.Context(), "1", "")
-		assert.Equal(t, want, decide(through(Poison(), msg, returning(err)), d, schedule).Reason, "%v", err)
+		assert.Equal(t, want, newRig(t, returning(err)).deliver(event{id: "1"}).Reason, "%v", err)
 	}
 }
 
 func TestAnUnreadableBodyIsPoison(t *testing.T) {
 	t.Parallel()
-	msg, d := event(t.Context(), "1", "")
-	d.Unreadable = errFailed
-	assert.Equal(t, webhook.Poison, decide(through(Poison(), msg, notCalled(t)), d, schedule).Reason)
+	fate := newRig(t, notCalled(t)).deliver(event{Delivery: delivery.Delivery{Unreadable: errFailed}})
+	assert.Equal(t, webhook.Poison, fate.Reason)
+	assert.Zero(t, fate.Spent)
+}
+
+func TestAStaleBindingsEventIsParked(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, returning(nil))
+	assert.Empty(t, r.deliver(event{Delivery: delivery.Delivery{RoutingKey: "x"}}).Reason, "a retry or a replay is not judged")
+	assert.Empty(t, r.deliver(event{Delivery: delivery.Delivery{Routed: true}}).Reason)
+
+	fate := newRig(t, notCalled(t)).deliver(event{Delivery: delivery.Delivery{RoutingKey: "x", Routed: true}})
+	assert.Equal(t, webhook.Unmatched, fate.Reason)
 }

@@ -13,13 +13,14 @@ const (
 	minSweep = time.Millisecond
 	maxSweep = 100 * time.Millisecond // when nothing has finished for a second
 
+	// patientSweeps is for how many sweeps a finished message waits for a cumulative ack to cover it.
 	patientSweeps = 8
 
 	// requeuePause keeps a nacked message from spinning. Our middleware nacks only when its session is ending.
 	requeuePause = 100 * time.Millisecond
 )
 
-// state is how far a held message has come.
+// state is how far an unacked message has come.
 type state uint8
 
 const (
@@ -30,27 +31,27 @@ const (
 )
 
 // ledger is the messages that the broker awaits an answer for, in the order of their tags.
-type ledger []*held
+type ledger []*unacked
 
 // take removes what can be acknowledged: cumulatively up to the lowest unfinished tag, and singly beyond it, so that a
 // slow event holds back no other. Singles cost the broker more, so they wait for the cumulative ack to cover them,
 // until they have waited for long or there are more than spare.
 func (l *ledger) take(spare int) (upTo uint64, singles []uint64) {
 	blocked := false
-	*l = slices.DeleteFunc(*l, func(h *held) bool {
+	*l = slices.DeleteFunc(*l, func(u *unacked) bool {
 		switch {
-		case h.state == running, h.state == nacked:
+		case u.state == running, u.state == nacked:
 			blocked = true
 			return false
-		case h.state == requeued:
+		case u.state == requeued:
 		case !blocked:
-			upTo = h.original.DeliveryTag // never one that was acked before, for which the broker closes the channel
-		case spare > 0 && h.sweeps < patientSweeps:
+			upTo = u.original.DeliveryTag // never one that was acked before, for which the broker closes the channel
+		case spare > 0 && u.sweepsWaited < patientSweeps:
 			spare--
-			h.sweeps++
+			u.sweepsWaited++
 			return false
 		default:
-			singles = append(singles, h.original.DeliveryTag)
+			singles = append(singles, u.original.DeliveryTag)
 		}
 		return true
 	})
@@ -58,9 +59,9 @@ func (l *ledger) take(spare int) (upTo uint64, singles []uint64) {
 }
 
 // acknowledge sweeps until the session ends, and ends it once the dispatcher has stopped and nothing is running. It
-// returns the messages that outlast it.
+// returns the messages that are still unacked.
 func (s *session) acknowledge(dispatched <-chan struct{}) (open ledger) {
-	prefetch := s.config.Consume.Qos.PrefetchCount
+	prefetch := s.prefetch
 	// A sweep must come before a fast route has finished a quarter of its prefetch.
 	brisk := min(max(time.Duration(prefetch)*8*time.Microsecond, minSweep), 5*minSweep)
 	timer := time.NewTimer(brisk)
@@ -72,11 +73,12 @@ func (s *session) acknowledge(dispatched <-chan struct{}) (open ledger) {
 			open, busy = append(open, <-s.arrivals), time.Now()
 		}
 		before, stillRunning := len(open), 0
-		for _, h := range open {
-			if h.poll(); h.state == running {
+		for _, u := range open {
+			if u.poll(); u.state == running {
 				stillRunning++
 			}
 		}
+		s.review(open)
 		if stopped && (stillRunning == 0 || s.alive.Err() != nil) {
 			s.sendAcks(open.take(0))
 			s.end(nil)
@@ -98,8 +100,8 @@ func (s *session) acknowledge(dispatched <-chan struct{}) (open ledger) {
 		select {
 		case <-timer.C:
 		case <-dispatched:
-		case h := <-s.arrivals:
-			open, busy = append(open, h), time.Now()
+		case u := <-s.arrivals:
+			open, busy = append(open, u), time.Now()
 		}
 	}
 }
@@ -117,19 +119,19 @@ func (s *session) sendAcks(upTo uint64, singles []uint64) {
 }
 
 // poll notes what the router has done with the message.
-func (h *held) poll() {
-	s := h.session
+func (u *unacked) poll() {
+	s := u.session
 	switch {
-	case h.state == running && isClosed(h.msg.Acked()):
-		h.state = finished
-		h.release()
-	case h.state == running && isClosed(h.msg.Nacked()):
-		h.state, h.nackedAt = nacked, time.Now()
-		h.release()
-	case h.state == nacked && s.wanted.Err() == nil && time.Since(h.nackedAt) > requeuePause:
+	case u.state == running && isClosed(u.msg.Acked()):
+		u.state = finished
+		u.release()
+	case u.state == running && isClosed(u.msg.Nacked()):
+		u.state, u.nackedAt = nacked, time.Now()
+		u.release()
+	case u.state == nacked && s.wanted.Err() == nil && time.Since(u.nackedAt) > requeuePause:
 		// In a session that is ending it just stays unacked: closing the channel returns it in its place.
-		if s.ch.Nack(h.original.DeliveryTag, false, true) == nil {
-			h.state = requeued
+		if s.ch.Nack(u.original.DeliveryTag, false, true) == nil {
+			u.state = requeued
 		}
 	}
 }

@@ -15,8 +15,8 @@ func TestCumulativeAcksCoverExactlyTheFinishedTags(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var l ledger
 		var last uint64
-		var unacked int
-		var running []*held
+		var kept int
+		var running []*unacked
 		outstanding := map[uint64]bool{} // to whether it has finished
 		take := func(spare int) {
 			upTo, singles := l.take(spare)
@@ -44,11 +44,11 @@ func TestCumulativeAcksCoverExactlyTheFinishedTags(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"deliver": func(*rapid.T) {
 				last++
-				h := &held{original: amqp.Delivery{DeliveryTag: last}}
+				h := &unacked{original: amqp.Delivery{DeliveryTag: last}}
 				l, running, outstanding[last] = append(l, h), append(running, h), false
 			},
 			"finish":  func(t *rapid.T) { outstanding[settle(t, finished)] = true },
-			"nack":    func(t *rapid.T) { settle(t, nacked); unacked++ },
+			"nack":    func(t *rapid.T) { settle(t, nacked); kept++ },
 			"requeue": func(t *rapid.T) { delete(outstanding, settle(t, requeued)) },
 			"take":    func(t *rapid.T) { take(rapid.IntRange(0, 3).Draw(t, "spare")) },
 		})
@@ -56,6 +56,6 @@ func TestCumulativeAcksCoverExactlyTheFinishedTags(t *testing.T) {
 		for range patientSweeps + 1 {
 			take(100)
 		}
-		require.Len(t, outstanding, len(running)+unacked, "a slow event holds back no other for long")
+		require.Len(t, outstanding, len(running)+kept, "a slow event holds back no other for long")
 	})
 }

@@ -44,6 +44,18 @@ func compress(msg *amqp.Publishing) error {
 	return nil
 }
 
+// decompressedSize returns the memory that [Payload] will allocate, without allocating it.
+func decompressedSize(headers amqp.Table, body []byte) int {
+	if !isCompressed(headers) {
+		return 0
+	}
+	var frame zstd.Header
+	if frame.Decode(body) != nil || !frame.HasFCS {
+		return webhook.MaxBody
+	}
+	return int(min(frame.FrameContentSize, webhook.MaxBody))
+}
+
 // Payload returns a message's body as its producer sent it.
 func Payload(headers amqp.Table, body []byte) ([]byte, error) {
 	if !isCompressed(headers) {

@@ -16,13 +16,13 @@ import (
 
 // journeyHeaders describe one stage of an event's journey, and are written afresh for each copy.
 var journeyHeaders = []string{
-	webhook.HeaderSpent, webhook.HeaderNotBefore, webhook.HeaderRedelivered,
+	webhook.HeaderSpent, webhook.HeaderCarried, webhook.HeaderNotBefore, webhook.HeaderRedelivered,
 	webhook.HeaderReason, webhook.HeaderAttempts, webhook.HeaderParkedAt,
 }
 
 var ourHeaders = append([]string{
 	webhook.HeaderSource, webhook.HeaderParent, webhook.HeaderReceivedAt, webhook.HeaderCompressed,
-	webhook.HeaderID, webhook.HeaderRoutingKey, webhook.HeaderHistory, webhook.HeaderReplay,
+	webhook.HeaderID, webhook.HeaderNewID, webhook.HeaderRoutingKey, webhook.HeaderHistory, webhook.HeaderReplay,
 }, journeyHeaders...)
 
 // Republish returns a delivery as a persistent message with its body, headers and descriptive properties. It drops
@@ -52,11 +52,12 @@ func Republish(d *amqp.Delivery) amqp.Publishing {
 	}
 }
 
-// copyFor returns the copy that the delivery's fate calls for, and where to send it.
+// copyFor returns the copy that a fate calls for, and where to send it.
 func (n Names) copyFor(
-	original *amqp.Delivery, d *delivery.Delivery, frameMax int,
+	original *amqp.Delivery, fate delivery.Fate, frameMax int,
 ) (exchange, key string, msg amqp.Publishing) {
 	const maxID = 1024
+	d := fate.Delivery
 	msg = Republish(original)
 	if d.IDKind == delivery.GeneratedID {
 		msg.MessageId = d.ID
@@ -66,27 +67,31 @@ func (n Names) copyFor(
 	headers[webhook.HeaderRoutingKey] = d.RoutingKey
 	headers[webhook.HeaderReceivedAt] = formatTime(cmp.Or(d.ReceivedAt, now))
 
-	switch fate := d.Fate; fate.Outcome { //nolint:exhaustive // no other outcome makes a copy
-	case webhook.Parked:
+	switch {
+	case fate.Outcome == webhook.Parked:
 		exchange, key = n.DLX(), string(fate.Reason)
 		headers[webhook.HeaderReason] = string(fate.Reason)
 		headers[webhook.HeaderAttempts] = strconv.Itoa(fate.Spent)
 		headers[webhook.HeaderParkedAt] = formatTime(now)
-	case webhook.Retried, webhook.Deferred:
-		exchange, key = n.DLX(), tierKey(fate.Tier)
-		headers[webhook.HeaderSpent] = strconv.Itoa(fate.Spent - 1)
-		if fate.Wait > fate.Tier {
-			headers[webhook.HeaderNotBefore] = formatTime(now.Add(fate.Wait))
-		}
-	case webhook.Sorted:
+	case fate.Outcome == webhook.Sorted:
 		exchange, key = n.LaneExchange(), strconv.Itoa(fate.Lane)
+		headers[webhook.HeaderCarried] = strconv.Itoa(fate.Spent)
 		if d.Redelivered {
 			headers[webhook.HeaderRedelivered] = "true"
 		}
+	case fate.Tier > 0:
+		exchange, key = n.DLX(), tierKey(fate.Tier)
+		headers[webhook.HeaderSpent] = strconv.Itoa(fate.Spent - 1)
+	default:
+		exchange, key = n.DLX(), KeyWork
+		headers[webhook.HeaderCarried] = strconv.Itoa(fate.Spent)
+	}
+	if fate.Wait > fate.Tier {
+		headers[webhook.HeaderNotBefore] = formatTime(now.Add(fate.Wait))
 	}
 
 	// The history gives way before the producer's headers do, down to the latest failure.
-	for history := d.History; len(history) > 0; history = history[(len(history)+1)/2:] {
+	for history := fate.History; len(history) > 0; history = history[(len(history)+1)/2:] {
 		text, _ := json.Marshal(history) //nolint:errchkjson // its times come from the clock or were parsed
 		if headers[webhook.HeaderHistory] = string(text); fits(&msg, frameMax) {
 			break

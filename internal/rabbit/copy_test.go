@@ -16,7 +16,9 @@ import (
 	"pgregory.net/rapid"
 
 	"example.com/webhooks/internal/delivery"
+	"example.com/webhooks/internal/gate"
 	"example.com/webhooks/internal/middleware"
+	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -33,10 +35,10 @@ func TestTheFormOfACopy(t *testing.T) {
 				"x-delivery-count": int64(3), webhook.HeaderReason: "poison",
 			},
 		}
-		d := &delivery.Delivery{
-			ID: "made-up", IDKind: delivery.GeneratedID, RoutingKey: "a.b",
-			History: []delivery.Failure{{Time: time.Now().UTC(), Attempt: 2, Status: 429, Error: "no"}},
-			Fate:    delivery.Fate{Outcome: webhook.Retried, Spent: 2, Wait: time.Hour, Tier: 90 * time.Second},
+		fate := delivery.Fate{
+			Delivery: &delivery.Delivery{ID: "made-up", IDKind: delivery.GeneratedID, RoutingKey: "a.b"},
+			History:  []delivery.Failure{{Time: time.Now().UTC(), Attempt: 2, Status: 429, Error: "no"}},
+			Outcome:  webhook.Retried, Spent: 2, Wait: time.Hour, Tier: 90 * time.Second,
 		}
 		common := amqp.Table{
 			"mine": int16(7), "webhooks-id": "made-up", "webhooks-routing-key": "a.b", "webhooks-user-id": "guest",
@@ -44,7 +46,7 @@ func TestTheFormOfACopy(t *testing.T) {
 			"webhooks-history":     `[{"time":"2000-01-01T00:00:00Z","attempt":2,"status":429,"error":"no"}]`,
 		}
 		check := func(wantKey string, headers amqp.Table) {
-			exchange, key, msg := billing.copyFor(original, d, defaultFrameMax)
+			exchange, key, msg := billing.copyFor(original, fate, defaultFrameMax)
 			maps.Copy(headers, common)
 			assert.Equal(t, []string{"w.billing.dlx", wantKey}, []string{exchange, key})
 			assert.Equal(t, amqp.Publishing{
@@ -53,7 +55,10 @@ func TestTheFormOfACopy(t *testing.T) {
 		}
 		check("retry.90s", amqp.Table{"webhooks-spent": "1", "webhooks-not-before": "2000-01-01T01:00:00Z"})
 
-		d.Fate = delivery.Fate{Outcome: webhook.Parked, Reason: webhook.Exhausted, Spent: 2}
+		fate.Tier = 0
+		check("work", amqp.Table{"webhooks-carried": "2", "webhooks-not-before": "2000-01-01T01:00:00Z"})
+
+		fate.Outcome, fate.Reason, fate.Wait = webhook.Parked, webhook.Exhausted, 0
 		check("exhausted", amqp.Table{
 			"webhooks-reason": "exhausted", "webhooks-attempts": "2", "webhooks-parked-at": "2000-01-01T00:00:00Z",
 		})
@@ -68,12 +73,12 @@ func TestACopyAlwaysFitsAndKeepsItsBudget(t *testing.T) {
 		for i, size := range rapid.SliceOfN(rapid.IntRange(100, frameMax), 0, 6).Draw(t, "sizes") {
 			original.Headers[strconv.Itoa(i)] = strings.Repeat("x", size)
 		}
-		d := &delivery.Delivery{ID: "1", Fate: delivery.Fate{Outcome: webhook.Retried, Spent: 3, Tier: time.Second}}
+		fate := delivery.Fate{Delivery: &delivery.Delivery{ID: "1"}, Outcome: webhook.Retried, Spent: 3, Tier: time.Second}
 		for range rapid.IntRange(1, 20).Draw(t, "failures") {
-			d.History = append(d.History, delivery.Failure{Error: strings.Repeat("e", 500)})
+			fate.History = append(fate.History, delivery.Failure{Error: strings.Repeat("e", 500)})
 		}
 
-		_, _, msg := billing.copyFor(original, d, frameMax)
+		_, _, msg := billing.copyFor(original, fate, frameMax)
 		assert.True(t, fits(&msg, frameMax))
 		assert.Equal(t, "2", msg.Headers[webhook.HeaderSpent])
 		assert.Equal(t, "kept", msg.Headers["small"])
@@ -84,6 +89,16 @@ func TestACopyAlwaysFitsAndKeepsItsBudget(t *testing.T) {
 			}
 		}
 	})
+}
+
+type fateKeeper struct {
+	delivery.Broker
+	fate *delivery.Fate
+}
+
+func (k fateKeeper) Copy(fate delivery.Fate) error {
+	*k.fate = fate
+	return nil
 }
 
 // Whatever the schedule and the Retry-Afters, an event that always fails gets one attempt more than there are waits,
@@ -98,23 +113,25 @@ func TestTheBudgetIsExact(t *testing.T) {
 		retryAfter := rapid.SliceOfN(minutes, 6, 6).Draw(t, "Retry-After")
 		rapid.SyncTest(t, func(t *rapid.T) {
 			var calls []time.Time
-			chain := middleware.Budget(billing)(middleware.Decide(schedule, strings.Clone)(
-				func(*message.Message) ([]*message.Message, error) {
-					calls = append(calls, time.Now())
-					return nil, webhook.RetryAfter(retryAfter[len(calls)-1], errors.New("busy"))
-				}))
+			var fate delivery.Fate
+			chain := middleware.Config{
+				Life: t.Context(), Gate: new(gate.Gate), Store: store.NewMemory(), Log: quiet, Scrub: strings.Clone,
+			}.Chain(webhook.Raw("billing", "#", func(*message.Message) error {
+				calls = append(calls, time.Now())
+				return webhook.RetryAfter(retryAfter[len(calls)-1], errors.New("busy"))
+			}, webhook.Retry(schedule...)), billing)
 
 			for arrival := (amqp.Delivery{RoutingKey: "a.b"}); arrival.Headers[webhook.HeaderReason] == nil; {
 				d := billing.Describe(&arrival)
+				require.Equal(t, "a.b", d.RoutingKey)
+				d.Broker = fateKeeper{fate: &fate}
 				msg, err := Marshaler{}.Unmarshal(arrival)
 				require.NoError(t, err)
-				msg.SetContext(delivery.With(t.Context(), &d))
-				_, err = chain(msg)
-				require.NoError(t, err)
-				require.Equal(t, "a.b", d.RoutingKey)
+				chain.Admit(msg, d)
+				require.NoError(t, chain.Handle(msg))
 
-				_, key, next := billing.copyFor(&arrival, &d, defaultFrameMax)
-				time.Sleep(d.Fate.Tier)
+				_, key, next := billing.copyFor(&arrival, fate, defaultFrameMax)
+				time.Sleep(fate.Tier)
 				next.Headers["x-death"] = []any{amqp.Table{"queue": "w.billing." + key, "reason": "expired", "count": int64(1)}}
 				arrival = amqp.Delivery{RoutingKey: KeyWork, Headers: next.Headers}
 			}

@@ -94,7 +94,7 @@ func (n Names) Describe(d *amqp.Delivery) delivery.Delivery {
 }
 
 // readHistory drops a history that it could not write again. It is for people to read, and no reason to fail an event.
-func readHistory(text string) (history []delivery.Failure) {
+func readHistory(text string) (history delivery.History) {
 	if json.Unmarshal([]byte(text), &history) != nil {
 		return nil
 	}

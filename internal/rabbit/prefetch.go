@@ -2,35 +2,104 @@ package rabbit
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"example.com/webhooks/internal/webhook"
 )
 
+// RabbitMQ limits a prefetch by count alone, fixes it when the consumer starts, and pushes all of it at once. So a
+// session counts bytes as they arrive, and to change its prefetch it finishes its running attempts, closes its channel
+// and makes way for the next. A nack would reorder the queue, and a cancel would wake an ordered route's standby.
+
 const (
-	// maxBacklog is how long prefetched events may need to get their turn. The broker takes back whatever stays
-	// unacknowledged for 30 minutes.
+	// maxBacklog is how long prefetched events may need to get their turn. By default the broker takes back whatever
+	// stays unacknowledged for 30 minutes.
 	maxBacklog = 25 * time.Minute
 
-	// orderedHold is how many events may wait behind their key's first before a lane pauses.
+	// orderedHold is how many events may wait behind their key's first before a lane takes no more.
 	orderedHold = 2000
+
+	// settleTime is how long a session keeps its prefetch, unless it runs out of memory.
+	settleTime = 3 * time.Second
 )
 
-// Prefetch returns the prefetch to ask the broker for: enough to keep every slot busy, but no more than the route can
-// work through before the broker's acknowledgement timeout.
+// Prefetch returns a route's full prefetch: enough to keep every slot busy, but no more than the route can work
+// through before the broker's consumer timeout.
 func Prefetch(p webhook.Policy) int {
-	window := p.Prefetch
-	if window == 0 {
-		window = min(4*p.Concurrency, max(3*p.Concurrency, 256))
+	prefetch := p.Prefetch
+	if prefetch == 0 {
+		prefetch = min(4*p.Concurrency, max(3*p.Concurrency, 256))
 		if p.Ordered() {
-			window += orderedHold
+			prefetch += orderedHold
 		}
 	}
 	if !p.Ordered() { // an ordered route holds events on purpose, and keeps their budgets in the store
-		window = min(window, p.Concurrency*int(maxBacklog/p.Timeout))
+		prefetch = min(prefetch, p.Concurrency*int(maxBacklog/p.Timeout))
 	}
 	if p.Rate > 0 && !p.Ordered() {
-		window = int(min(float64(window), p.Rate.PerSecond()*(maxBacklog-p.Timeout).Seconds()))
+		prefetch = int(min(float64(prefetch), p.Rate.PerSecond()*(maxBacklog-p.Timeout).Seconds()))
 	}
-	return min(max(window, 1), math.MaxUint16)
+	return min(max(prefetch, 1), math.MaxUint16)
+}
+
+// handBackAfter is how long a lane may hold an event, which leaves a running attempt the time to end before the
+// broker's consumer timeout. At that timeout RabbitMQ 4.3 takes back only the expired events and gives them to the
+// standby, along with new ones that would overtake those still held here.
+func handBackAfter(consumerTimeout time.Duration, p webhook.Policy) time.Duration {
+	return max(consumerTimeout-consumerTimeout/10-p.Timeout, consumerTimeout/5)
+}
+
+// plan is how a session begins.
+type plan struct {
+	prefetch int
+	room     int64 // memory to wait for first: that of the event which did not fit the session before
+}
+
+// narrowFor ends a session that has no room for an event of this size.
+func (s *session) narrowFor(bytes int64) {
+	fits := max(int(s.held.Load())/2, int(s.memory.share/bytes))
+	s.reopen(plan{prefetch: max(min(fits, s.prefetch/2), 1), room: bytes}, "over MEMORY_BUDGET")
+}
+
+// review reopens a session that has held an event for too long, or whose prefetch no longer suits its events.
+func (s *session) review(open ledger) {
+	if len(open) == 0 || s.wanted.Err() != nil {
+		return
+	}
+	if s.config.Lane && time.Since(open[0].arrivedAt) > s.config.HandBackAfter {
+		s.reopen(plan{prefetch: s.prefetch}, "near the broker's consumer timeout")
+		return
+	}
+	if time.Since(s.began) < settleTime {
+		return
+	}
+	room, inTheWay := s.memory.room()
+	full := s.config.Consume.Qos.PrefetchCount
+	switch {
+	case inTheWay && s.prefetch > 1:
+		s.reopen(plan{prefetch: max(min(len(open), s.prefetch)/2, 1)}, "another route waits for MEMORY_BUDGET")
+	case s.prefetch < full && len(open) >= s.prefetch && !slices.ContainsFunc(open, (*unacked).handedBackTwice):
+		// Each reopening costs its events a delivery, and the broker parks an event that has had too many.
+		var largest int64
+		for _, u := range open {
+			largest = max(largest, u.footprint)
+		}
+		if fits := int(room / largest); fits >= min(2*s.prefetch, full) {
+			s.reopen(plan{prefetch: min(fits, full)}, "there is memory for more events")
+		}
+	}
+}
+
+func (u *unacked) handedBackTwice() bool {
+	count, _ := u.original.Headers["x-delivery-count"].(int64)
+	return count >= 2
+}
+
+// reopen starts no more of this session's events. The next session follows once the running ones are acked.
+func (s *session) reopen(next plan, why string) {
+	if s.next.CompareAndSwap(nil, &next) {
+		s.log.Info("handing events back to the broker", "queue", s.queue, "why", why, "prefetch", next.prefetch)
+	}
+	s.unwant()
 }

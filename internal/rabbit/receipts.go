@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -93,21 +95,23 @@ func (r *Receipts) Close() {
 	_ = r.ch.Close()
 }
 
-// sendReceipt tries once. A replay that hears nothing stops, which is the safe way to be wrong.
-func (h *held) sendReceipt() {
+// Receipts returns an observer that tells a replay what became of each event that it marked. It tries once: a replay
+// that hears nothing stops, which is the safe way to be wrong.
+func (p *Publisher) Receipts(namespace string) func(*message.Message, delivery.Fate) {
 	const maxMark, patience = 64, 2 * time.Second
-	mark, _ := h.original.Headers[webhook.HeaderReplay].(string)
-	fate, config := h.delivery.Fate, h.session.config
-	if mark == "" || len(mark) > maxMark || fate.Outcome == "" || fate.Outcome == webhook.Sorted {
-		return
+	return func(msg *message.Message, fate delivery.Fate) {
+		mark := msg.Metadata[webhook.HeaderReplay]
+		if mark == "" || len(mark) > maxMark || fate.Err == nil && fate.Outcome != webhook.Done && fate.Outcome != webhook.Duplicate {
+			return
+		}
+		run, _, _ := strings.Cut(mark, "/")
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		_ = p.try(ctx, &flight{
+			exchange: Names{namespace, webhook.Unrouted}.DLX(), key: receiptKey(run), optional: true,
+			msg: amqp.Publishing{
+				Headers: amqp.Table{webhook.HeaderReplay: mark}, Type: string(fate.Outcome), Body: []byte(fate.ErrorText()),
+			},
+		})
 	}
-	run, _, _ := strings.Cut(mark, "/")
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	_ = config.Publisher.try(ctx, &flight{
-		exchange: Names{config.Names.Namespace, webhook.Unrouted}.DLX(), key: receiptKey(run), optional: true,
-		msg: amqp.Publishing{
-			Headers: amqp.Table{webhook.HeaderReplay: mark}, Type: string(fate.Outcome), Body: []byte(fate.Error),
-		},
-	})
 }

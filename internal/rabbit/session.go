@@ -15,36 +15,49 @@ import (
 const (
 	consumerTag  = "webhooks"
 	laneAckPause = 250 * time.Millisecond
+	// loanTime is how long a session keeps the memory that it has waited for, in case another replica got the event.
+	loanTime = 10 * time.Second
 )
 
 // subscription is one call of Subscribe: a series of sessions that feed one Go channel.
 type subscription struct {
 	*Subscriber
-	topic        string
+	topic, queue string
 	out          chan<- *message.Message
 	life, intake context.Context
-	unsettled    sync.WaitGroup
+	plan         plan           // for the next session
+	orphans      sync.WaitGroup // attempts that have outlived their channel
 }
 
 // session is one consumer on one AMQP channel. Delivery tags mean nothing outside it.
 type session struct {
 	*subscription
-	queue    string
 	ch       *amqp.Channel
 	link     *link
-	arrivals chan *held // from the dispatcher to the acknowledger
+	prefetch int
+	began    time.Time
+	arrivals chan *unacked // from the goroutine that dispatches to the one that acknowledges
+	held     atomic.Int32  // messages that the router has
+	active   atomic.Bool   // it has been given a message, so it is not a lane's standby
+	next     atomic.Pointer[plan]
 
 	wanted context.Context // ends first: no new work should begin
 	unwant context.CancelFunc
 	alive  context.Context // ends last: nothing can be acked any more
 	kill   context.CancelCauseFunc
-	active atomic.Bool // it has been given a message, so it is not a lane's standby
 }
 
 var errCancelled = errors.New("the broker cancelled the consumer, as it does when the queue is deleted")
 
 // consume runs one session, and returns why it ended if that was a fault.
-func (sub *subscription) consume() error {
+func (sub *subscription) consume() (err error) {
+	defer func() { sub.consuming.Store(err == nil) }() // a session that makes way for the next is no interruption
+	if sub.plan.room > 0 {
+		if err := sub.memory.awaitRoom(sub.intake, sub.plan.room); err != nil {
+			return err
+		}
+		time.AfterFunc(loanTime, func() { sub.memory.give(0) })
+	}
 	ch, l, err := sub.conn.channel(sub.intake)
 	if err != nil {
 		return err
@@ -59,21 +72,26 @@ func (sub *subscription) consume() error {
 		return err
 	}
 	sub.current.Store(s)
-	sub.log.Info("consuming", "queue", s.queue)
+	if !sub.consuming.Swap(true) {
+		sub.log.Info("consuming", "queue", s.queue)
+	}
 
 	go s.watch(closes)
 	dispatched := make(chan struct{})
 	go func() {
-		defer close(dispatched)
 		s.dispatch(deliveries)
+		close(dispatched)
+		for range deliveries { // until the channel closes, the client would keep whatever else the broker pushes
+		}
 	}()
-	for _, h := range s.acknowledge(dispatched) {
-		if h.state == running {
-			sub.unsettled.Go(h.outlast)
+	for _, u := range s.acknowledge(dispatched) {
+		if u.state == running {
+			sub.orphans.Go(u.awaitOrphan)
 		}
 	}
 	s.flushAcks()
 
+	sub.plan = *cmp.Or(s.next.Load(), &plan{prefetch: s.prefetch})
 	if cause := context.Cause(s.alive); !errors.Is(cause, context.Canceled) {
 		return cause
 	}
@@ -81,8 +99,8 @@ func (sub *subscription) consume() error {
 }
 
 func (sub *subscription) newSession(ch *amqp.Channel, l *link) *session {
-	s := &session{subscription: sub, queue: sub.config.Queue.GenerateName(sub.topic), ch: ch, link: l}
-	s.arrivals = make(chan *held, max(sub.config.Consume.Qos.PrefetchCount, 1))
+	s := &session{subscription: sub, ch: ch, link: l, prefetch: sub.plan.prefetch, began: time.Now()}
+	s.arrivals = make(chan *unacked, max(s.prefetch, 1))
 	s.wanted, s.unwant = context.WithCancel(sub.intake)
 	s.alive, s.kill = context.WithCancelCause(context.Background())
 	return s
@@ -92,7 +110,7 @@ func (s *session) start() (<-chan amqp.Delivery, error) {
 	if err := s.declare(s.ch, s.topic); err != nil {
 		return nil, err
 	}
-	if err := s.ch.Qos(s.config.Consume.Qos.PrefetchCount, 0, false); err != nil {
+	if err := s.ch.Qos(s.prefetch, 0, false); err != nil {
 		return nil, err
 	}
 	return s.ch.Consume(s.queue, consumerTag, false, false, false, false, s.config.Consume.Arguments)
@@ -104,7 +122,7 @@ func (s *session) dispatch(deliveries <-chan amqp.Delivery) {
 		case original, ok := <-deliveries:
 			switch {
 			case ok:
-				s.handOut(&held{session: s, original: original})
+				s.handOut(original)
 			case s.ch.IsClosed():
 				<-s.alive.Done() // watch has the reason
 			default:

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -24,6 +25,9 @@ type Settings struct {
 	KeyFile   string `env:"AMQP_KEY_FILE" doc:"For amqps: the client certificate's PEM key."`
 	Namespace string `env:"NAMESPACE" envDefault:"webhooks" doc:"The prefix of every exchange, queue and store key."`
 	Declare   bool   `env:"DECLARE" envDefault:"true" doc:"Set to false where workers may only verify that the topology exists."`
+
+	ConsumerTimeout time.Duration `env:"AMQP_CONSUMER_TIMEOUT" envDefault:"30m" doc:"The broker's consumer_timeout. An ordered route hands its events back before it."`
+	MemoryBudget    settings.Size `env:"MEMORY_BUDGET" envDefault:"128MiB" doc:"The memory for the events that all routes hold together, prefetched or inflated."`
 }
 
 var namespacePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$`)
@@ -37,6 +41,12 @@ func (s Settings) Problems() map[string]error {
 	}
 	if !namespacePattern.MatchString(s.Namespace) || strings.HasPrefix(s.Namespace+".", "amq.") {
 		problems["NAMESPACE"] = errors.New("must be up to 100 letters, digits, dots, dashes and underscores, and not amq")
+	}
+	if s.ConsumerTimeout < time.Second {
+		problems["AMQP_CONSUMER_TIMEOUT"] = fmt.Errorf("is %v, and must be at least 1s", s.ConsumerTimeout)
+	}
+	if s.MemoryBudget < 1<<20 {
+		problems["MEMORY_BUDGET"] = errors.New("must be at least 1MiB")
 	}
 	if _, err := settings.CertPool(s.CAFile); err != nil {
 		problems["AMQP_CA_FILE"] = err

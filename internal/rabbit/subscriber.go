@@ -6,55 +6,62 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v3/pkg/amqp"
 	"github.com/ThreeDotsLabs/watermill/message"
 	amqp "github.com/rabbitmq/amqp091-go"
-	"golang.org/x/sync/semaphore"
 
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
 
-// inflatedBudget bounds the bodies that a subscriber holds inflated, which the prefetch alone would not.
-const inflatedBudget = 4 * webhook.MaxBody
-
 // Subscriber is a Watermill subscriber that hands out a whole prefetch at once, from one consumer, and outlives lost
-// connections and deleted queues. Each message's context carries its [delivery.Delivery], and ends when no new work
-// should begin on it: at Drain, or when its channel is lost.
+// connections and deleted queues. Each message's context ends when no new work should begin on it: at Drain, or when
+// its channel is about to close or is lost.
 type Subscriber struct {
 	conn   *Connection
 	config SubscriberConfig
 	log    *slog.Logger
 
-	life     context.Context // ends at Close
-	close    context.CancelFunc
-	intake   context.Context // ends at Drain too
-	drain    context.CancelFunc
-	mu       sync.Mutex     // orders Subscribe against Drain and Close
-	working  sync.WaitGroup // subscriptions that are not yet drained
-	open     sync.WaitGroup // subscriptions whose Go channel is not yet closed
-	inflated *semaphore.Weighted
-	current  atomic.Pointer[session]
+	life    context.Context // ends at Close
+	close   context.CancelFunc
+	intake  context.Context // ends at Drain too
+	drain   context.CancelFunc
+	mu      sync.Mutex     // orders Subscribe against Drain and Close
+	working sync.WaitGroup // subscriptions that are not yet drained
+	open    sync.WaitGroup // subscriptions whose Go channel is not yet closed
+
+	memory    account
+	consuming atomic.Bool
+	current   atomic.Pointer[session]
 }
 
 var _ message.Subscriber = (*Subscriber)(nil)
 
-// SubscriberConfig is watermill-amqp's Config, and what is needed to make copies.
+// SubscriberConfig is watermill-amqp's Config, and what a route needs besides.
 type SubscriberConfig struct {
 	wamqp.Config
 	Names     Names
 	Publisher *Publisher
-	Bound     string // the exchange that the route's patterns are bound to
-	Lane      bool   // the queue has a single active consumer, and its order matters
+	Memory    *Memory
+	// Admit is given each message, and what the broker says of it, in the order of arrival.
+	Admit func(*message.Message, delivery.Delivery)
+
+	Bound         string        // the exchange that the route's patterns are bound to
+	Lane          bool          // the queue has a single active consumer, and its order matters
+	HandBackAfter time.Duration // how long a lane may hold an event
 }
 
 // RouteConfig consumes the queue that a topic names, for a route. The builder runs before each consumer starts.
-func RouteConfig(namespace string, route webhook.Route, builder Builder, publisher *Publisher) SubscriberConfig {
+// Memory and Admit are left to the caller.
+func RouteConfig(s Settings, route webhook.Route, builder Builder, publisher *Publisher) SubscriberConfig {
 	config := SubscriberConfig{
 		Config: wamqp.NewDurableQueueConfig(""),
-		Names:  Names{Namespace: namespace, Route: route.Name}, Publisher: publisher,
-		Bound: cmp.Or(route.Exchange, namespace), Lane: route.Ordered(),
+		Names:  s.Names(route.Name), Publisher: publisher,
+		Bound: cmp.Or(route.Exchange, s.Namespace), Lane: route.Ordered(),
+		HandBackAfter: handBackAfter(s.ConsumerTimeout, route.Policy),
 	}
 	config.Marshaler = Marshaler{}
 	config.Consume.Qos.PrefetchCount = Prefetch(route.Policy)
@@ -64,7 +71,7 @@ func RouteConfig(namespace string, route webhook.Route, builder Builder, publish
 
 // NewSubscriber returns a subscriber on a connection that others may share.
 func NewSubscriber(conn *Connection, config SubscriberConfig, log *slog.Logger) *Subscriber {
-	s := &Subscriber{conn: conn, config: config, log: log, inflated: semaphore.NewWeighted(inflatedBudget)}
+	s := &Subscriber{conn: conn, config: config, log: log, memory: account{Memory: config.Memory}}
 	s.life, s.close = context.WithCancel(context.Background())
 	s.intake, s.drain = context.WithCancel(s.life)
 	return s
@@ -96,12 +103,15 @@ func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 	ctx, cancel := endWith(ctx, s.life)
 	intake, stopIntake := endWith(ctx, s.intake)
 	out := make(chan *message.Message)
-	sub := &subscription{Subscriber: s, topic: topic, out: out, life: ctx, intake: intake}
+	sub := &subscription{
+		Subscriber: s, topic: topic, queue: s.config.Queue.GenerateName(topic), out: out, life: ctx, intake: intake,
+		plan: plan{prefetch: s.config.Consume.Qos.PrefetchCount},
+	}
 
 	s.working.Add(1)
 	s.open.Go(func() {
-		keepOpen(intake, s.log.With("queue", s.config.Queue.GenerateName(topic)), "cannot consume; trying again", sub.consume)
-		sub.unsettled.Wait() // attempts that outlived their channel
+		keepOpen(intake, s.log.With("queue", sub.queue), "cannot consume; trying again", sub.consume)
+		sub.orphans.Wait()
 		s.working.Done()
 
 		<-ctx.Done()
@@ -112,10 +122,16 @@ func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 	return out, nil
 }
 
-// Consuming reports whether the latest subscription has a consumer on the broker.
-func (s *Subscriber) Consuming() bool {
+// Consuming reports whether the subscriber has a consumer on the broker, or is only replacing one with the next.
+func (s *Subscriber) Consuming() bool { return s.consuming.Load() && s.intake.Err() == nil }
+
+// Prefetch returns how many messages the latest consumer may hold, and whether it holds that many.
+func (s *Subscriber) Prefetch() (prefetch int, full bool) {
 	current := s.current.Load()
-	return current != nil && current.wanted.Err() == nil
+	if current == nil {
+		return 0, false
+	}
+	return current.prefetch, int(current.held.Load()) >= current.prefetch
 }
 
 // Drain stops handing out messages, and returns when those handed out are settled and the broker has their acks.

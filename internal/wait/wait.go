@@ -22,12 +22,15 @@ func For(ctx context.Context, d time.Duration) error {
 type Backoff struct{ policy *backoff.ExponentialBackOff }
 
 // Sleep waits for the next interval, and returns the context's error if that ends first.
-func (b *Backoff) Sleep(ctx context.Context) error {
+func (b *Backoff) Sleep(ctx context.Context) error { return For(ctx, b.Next()) }
+
+// Next returns the next interval.
+func (b *Backoff) Next() time.Duration {
 	if b.policy == nil {
 		b.policy = backoff.NewExponentialBackOff()
 		b.policy.InitialInterval, b.policy.MaxInterval, b.policy.Multiplier = 25*time.Millisecond, 2*time.Second, 2
 	}
-	return For(ctx, b.policy.NextBackOff())
+	return b.policy.NextBackOff()
 }
 
 // Reset goes back to the shortest interval.

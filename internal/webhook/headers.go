@@ -21,8 +21,9 @@ const (
 	HeaderUserID     = "webhooks-user-id"     // the user_id property, which only its owner may publish
 	HeaderCut        = "webhooks-cut"         // the headers that were dropped to fit a frame
 
-	// On a copy in a retry tier.
-	HeaderSpent     = "webhooks-spent"      // attempts spent, less the one that x-death will add
+	// On a copy that is still to be run.
+	HeaderSpent     = "webhooks-spent"      // in a retry tier: attempts spent, less the one that x-death will add
+	HeaderCarried   = "webhooks-carried"    // in the work queue or a lane, where no x-death follows: attempts spent
 	HeaderNotBefore = "webhooks-not-before" // RFC 3339
 
 	// On a copy in an ordered route's lane.
@@ -30,6 +31,7 @@ const (
 
 	// On a replayed event.
 	HeaderReplay = "webhooks-replay" // <run>/<number>: asks the worker to tell that replay what became of it
+	HeaderNewID  = "webhooks-new-id" // the id that it was given, which outranks ID_FROM
 
 	// On a parked copy.
 	HeaderReason   = "webhooks-reason"

@@ -8,7 +8,7 @@ const (
 	Done        Outcome = "done"
 	Duplicate   Outcome = "duplicate"   // its id had already succeeded
 	Retried     Outcome = "retry"       // an attempt failed, and another will follow
-	Deferred    Outcome = "deferred"    // it came back before its Retry-After, and waits again at no charge
+	Deferred    Outcome = "deferred"    // it cannot run yet, and waits in the broker at no charge
 	Sorted      Outcome = "sorted"      // it goes on to its key's lane
 	Parked      Outcome = "parked"      // it is in the DLQ
 	Interrupted Outcome = "interrupted" // a shutdown or a broker fault: the broker hands it out again, at no charge

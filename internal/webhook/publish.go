@@ -17,6 +17,8 @@ var ErrTooLarge = errors.New("the message is larger than the broker accepts")
 // Publish sends data as JSON in a follow-up event, and returns once the broker has confirmed it. Its id derives from
 // the handler's event, the routing key and the number of follow-ups before it, so those of a repeated attempt are
 // dropped as duplicates: publish them in the same order every time.
+//
+// It waits for a broker that is down, blocked or full, even past the deadline of ctx. Only a shutdown ends the wait.
 func Publish[T any](ctx context.Context, routingKey string, data T) error {
 	parent := AttemptOf(ctx)
 	if parent.Publish == nil {
@@ -38,6 +40,5 @@ func Publish[T any](ctx context.Context, routingKey string, data T) error {
 	return err
 }
 
-// ErrBrokerDown is returned by [Publish] when the broker is unreachable or blocked. A handler that passes it on is run
-// again, and the attempt is not counted.
+// ErrBrokerDown is returned by a publisher that has given up on a broker which is unreachable or blocked.
 var ErrBrokerDown = errors.New("the broker is not taking messages")

@@ -22,9 +22,9 @@ const embedded, redis = "embedded", "redis"
 // ackFirst makes the mutant. An ack ends the message's context, so it detaches that: the mutant then delivers
 // everything until it is killed.
 var ackFirst = harness.Edit{
-	File: "internal/middleware/ack.go",
-	Old:  "err := next(msg)",
-	New:  "msg.SetContext(context.WithoutCancel(msg.Context())); msg.Ack(); err := next(msg)",
+	File: "internal/middleware/observe.go",
+	Old:  "fate := unpack",
+	New:  "msg.SetContext(context.WithoutCancel(msg.Context())); msg.Ack(); fate := unpack",
 }
 
 type options struct {

@@ -11,7 +11,6 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"example.com/webhooks/internal/delivery"
-	"example.com/webhooks/internal/middleware"
 	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
@@ -87,8 +86,8 @@ func (c *Client) describe(route, queue string, m *queues.Message) *Letter {
 	}
 
 	if l.ID = header(webhook.HeaderID); l.ID == "" {
-		if id, kind := middleware.FindID(l.open(), d, policy.IDFrom); kind != delivery.GeneratedID {
-			l.ID = id
+		if known := delivery.Identify(*d, l.open(), route, policy); known.IDKind != delivery.GeneratedID {
+			l.ID = known.ID
 		} else {
 			l.ID = fmt.Sprintf("noid-%016x", l.fingerprint())
 		}

@@ -181,7 +181,7 @@ func (r *replay) add(l *Letter) {
 		// Not random, so that a replay which is killed and run again still delivers the event once.
 		event := slices.Concat([]byte(l.ID+"\x00"+l.Type+"\x00"), l.raw.Body)
 		out.Message.MessageId = uuid.NewSHA1(uuid.NameSpaceOID, event).String()
-		headers[webhook.HeaderID] = out.Message.MessageId
+		headers[webhook.HeaderID], headers[webhook.HeaderNewID] = out.Message.MessageId, out.Message.MessageId
 	}
 	if r.watch != nil {
 		headers[webhook.HeaderReplay] = r.watch.expect()

@@ -1,9 +1,9 @@
 package metrics
 
 import (
-	"slices"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
@@ -89,26 +89,25 @@ func NewEvents(reg prometheus.Registerer, routes []webhook.Route) *Events {
 	return e
 }
 
-// Observe counts one fate. It is the pipeline's observer, and allocates nothing.
-func (e *Events) Observe(d *delivery.Delivery) {
-	r, outcome := e.routes[d.Route], d.Fate.Outcome
-	if counter, known := r.fates[fate{outcome, d.Fate.Reason}]; known {
+// Observe counts one fate, and allocates nothing.
+func (e *Events) Observe(_ *message.Message, f delivery.Fate) {
+	d := f.Delivery
+	r := e.routes[d.Route]
+	if counter, known := r.fates[fate{f.Outcome, f.Reason}]; known {
 		counter.Inc()
 	}
-	if d.Fate.Took > 0 {
-		r.attempt.Observe(d.Fate.Took.Seconds())
+	if f.Ran {
+		r.attempt.Observe(f.Took.Seconds())
 	}
 	// An event that was parked has already counted against the SLO.
-	if outcome == webhook.Done && !slices.ContainsFunc(d.History, parked) {
+	if f.Outcome == webhook.Done && len(d.History.SinceParked()) == len(d.History) {
 		r.latency.Observe(max(time.Since(d.ReceivedAt), 0).Seconds())
 	}
-	if outcome != webhook.Interrupted { // or it is coming again, and would count twice
-		r.countArrival(d)
+	if f.Outcome == webhook.Interrupted { // it is coming again, and its arrival would count twice
+		return
 	}
-}
 
-func (r *routeEvents) countArrival(d *delivery.Delivery) {
-	retriesInPlace := d.Fate.Outcome == webhook.Retried && d.OrderKey != "" // and its last fate is still to come
+	retriesInPlace := f.Outcome == webhook.Retried && d.OrderKey != "" // and its last fate is still to come
 	if len(d.Deaths) > 0 && !retriesInPlace {
 		counter, known := r.deaths[d.Deaths[0].Reason]
 		if !known {
@@ -116,14 +115,8 @@ func (r *routeEvents) countArrival(d *delivery.Delivery) {
 		}
 		counter.Inc()
 	}
-
-	last := len(d.History) - 1
-	if d.Fate.Err != nil {
-		last-- // that entry is this fate's own
-	}
-	if last >= 0 && parked(d.History[last]) && d.Fate.Outcome != webhook.Sorted { // its lane will count it
+	moved := f.Outcome == webhook.Sorted || f.Outcome == webhook.Deferred // it is counted when it arrives again
+	if d.History.Last().Parked != "" && !moved {
 		r.replays.Inc()
 	}
 }
-
-func parked(f delivery.Failure) bool { return f.Parked != "" }

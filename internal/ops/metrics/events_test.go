@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -24,9 +23,11 @@ func TestNoEventAddsASeries(t *testing.T) {
 	events, reg := newEvents()
 	before := testutil.CollectAndCount(reg)
 	for _, f := range append(everyFate(), fate{webhook.Parked, "from a later release"}) {
-		events.Observe(&delivery.Delivery{
-			Route: "billing", RoutingKey: "\xff", Deaths: []delivery.Death{{Reason: "\xff" + string(f.outcome)}},
-			Fate: delivery.Fate{Outcome: f.outcome, Reason: f.reason, Took: time.Second},
+		events.Observe(nil, delivery.Fate{
+			Delivery: &delivery.Delivery{
+				Route: "billing", RoutingKey: "\xff", Deaths: []delivery.Death{{Reason: "\xff" + string(f.outcome)}},
+			},
+			Outcome: f.outcome, Reason: f.reason, Ran: true, Took: time.Second,
 		})
 	}
 	assert.Equal(t, before, testutil.CollectAndCount(reg))
@@ -41,38 +42,36 @@ func TestObserveAllocatesNothing(t *testing.T) {
 	events, _ := newEvents()
 	d := &delivery.Delivery{
 		Route: "billing", ReceivedAt: time.Now(), Deaths: []delivery.Death{{Reason: "expired"}},
-		History: []delivery.Failure{{}}, Fate: delivery.Fate{Outcome: webhook.Done, Took: time.Millisecond},
+		History: []delivery.Failure{{}},
 	}
-	assert.Zero(t, testing.AllocsPerRun(100, func() { events.Observe(d) }))
+	done := delivery.Fate{Delivery: d, Outcome: webhook.Done, Ran: true, Took: time.Millisecond}
+	assert.Zero(t, testing.AllocsPerRun(100, func() { events.Observe(nil, done) }))
 }
 
 func TestEachArrivalCountsOnce(t *testing.T) {
-	// In a history, P is a failure that parked the event and F is any other.
+	// In the history that an event arrives with, P is a failure that parked the event and F is any other.
 	for name, c := range map[string]struct {
 		history, orderKey string
 		outcome           webhook.Outcome
 		replays, deaths   int
 	}{
 		"new":                       {"", "", webhook.Done, 0, 1},
-		"parked now":                {"P", "", webhook.Parked, 0, 1},
+		"parked now":                {"", "", webhook.Parked, 0, 1},
 		"replayed":                  {"FP", "", webhook.Done, 1, 1},
 		"replayed, a duplicate":     {"P", "", webhook.Duplicate, 1, 1},
-		"replayed and parked again": {"PP", "", webhook.Parked, 1, 1},
-		"replayed and failing":      {"PF", "", webhook.Retried, 1, 1},
+		"replayed and parked again": {"P", "", webhook.Parked, 1, 1},
+		"replayed and failing":      {"P", "", webhook.Retried, 1, 1},
 		"a replay's second attempt": {"PF", "", webhook.Done, 0, 1},
 		"replayed, and coming back": {"P", "", webhook.Interrupted, 0, 0},
 		"replayed, on to its lane":  {"P", "k", webhook.Sorted, 0, 1},
-		"retried in place":          {"PF", "k", webhook.Retried, 1, 0},
+		"retried in place":          {"P", "k", webhook.Retried, 1, 0},
 	} {
 		d := &delivery.Delivery{Route: "billing", OrderKey: c.orderKey, Deaths: []delivery.Death{{Reason: "rejected"}}}
-		if d.Fate.Outcome = c.outcome; c.outcome == webhook.Retried || c.outcome == webhook.Parked {
-			d.Fate.Err = errors.New("failed")
-		}
 		for entry := range strings.SplitSeq(c.history, "") {
 			d.History = append(d.History, delivery.Failure{Parked: map[string]webhook.Reason{"P": webhook.Poison}[entry]})
 		}
 		events, _ := newEvents()
-		events.Observe(d)
+		events.Observe(nil, delivery.Fate{Delivery: d, Outcome: c.outcome})
 		assert.Equal(t, c.replays, int(testutil.ToFloat64(events.routes["billing"].replays)), name)
 		assert.Equal(t, c.deaths, int(testutil.ToFloat64(events.routes["billing"].deaths["rejected"])), name)
 	}

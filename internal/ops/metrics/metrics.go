@@ -8,19 +8,24 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"example.com/webhooks/internal/gate"
+	"example.com/webhooks/internal/webhook"
 )
 
 // Process is how to ask a process for its state. Each function is called in a scrape, and must not wait.
 type Process struct {
 	ConsumersUp, PublisherUp, PublisherBlocked, StoreUp func() bool
+	MemoryHeld                                          func() int64
 	Routes                                              []Route
 }
 
 // Route is how to ask a running route for its state.
 type Route struct {
-	Name              string
-	Paused, Consuming func() bool
-	Held              func() (events int, full bool) // nil unless the route is ordered
+	webhook.Route
+	Gate      func() gate.State
+	Consuming func() bool
+	Prefetch  func() (events int, anyFull bool) // of all its queues
 }
 
 // Register exports the state of the process, of its routes and of the Go runtime.
@@ -45,20 +50,36 @@ func (p Process) Register(reg prometheus.Registerer) {
 	flag("webhooks_broker_blocked", "Whether an alarm in the broker stops publishing.", nil, p.PublisherBlocked)
 	flag("webhooks_store_up", "Whether the idempotency store answered its last ping.", nil, p.StoreUp)
 
+	gauge("webhooks_memory_held_bytes", "How much of MEMORY_BUDGET is in use.", nil, func() float64 {
+		return float64(p.MemoryHeld())
+	})
+
 	for _, r := range p.Routes {
 		route := prometheus.Labels{"route": r.Name}
-		flag("webhooks_route_paused", "Whether the route waits for its endpoint to come back.", route, r.Paused)
-		flag("webhooks_route_consuming", "Whether this process consumes all of the route's queues.", route, r.Consuming)
-		if r.Held == nil {
-			continue
+		waiting := func(reason gate.Reason) func() float64 {
+			return func() float64 { return float64(r.Gate().Waiting[reason]) }
 		}
-		gauge("webhooks_order_held_events", "Events that wait behind an earlier one with their key.", route, func() float64 {
-			events, _ := r.Held()
+		flag("webhooks_route_consuming", "Whether this process consumes all of the route's queues.", route, r.Consuming)
+		flag("webhooks_route_paused", "Whether the route's endpoint is down.", route, func() bool { return r.Gate().Down })
+		gauge("webhooks_route_prefetch", "How many events the route may hold now.", route, func() float64 {
+			events, _ := r.Prefetch()
 			return float64(events)
 		})
+		gauge("webhooks_abandoned_attempts", "Handlers that ignore their context and still run.", route, func() float64 {
+			return float64(r.Gate().Abandoned)
+		})
+		for _, reason := range gate.Reasons() {
+			gauge("webhooks_gate_waiting_events", "Events that this process holds back, by what they wait for.",
+				prometheus.Labels{"route": r.Name, "reason": string(reason)}, waiting(reason))
+		}
+		if !r.Ordered() {
+			continue
+		}
+		gauge("webhooks_order_held_events", "Events that wait behind an earlier one of their key.", route, waiting(gate.Order))
 		flag("webhooks_order_hold_full", "Whether held events fill a lane's prefetch.", route, func() bool {
-			_, full := r.Held()
-			return full
+			_, full := r.Prefetch()
+			state := r.Gate()
+			return full && state.Waiting[gate.Order] > 0 && state.Running < r.Concurrency
 		})
 	}
 }

@@ -121,7 +121,7 @@ func (m *mover) copyOf(original *amqp.Delivery) (exchange, key string, msg amqp.
 
 	if m.Sort {
 		if event, err := (rabbit.Marshaler{}).Unmarshal(*original); err == nil {
-			if orderKey := delivery.OrderKey(m.Policy, event, &d); orderKey != "" {
+			if orderKey := delivery.Identify(d, event, m.Names.Route, m.Policy).OrderKey; orderKey != "" {
 				return m.Names.LaneExchange(), strconv.Itoa(delivery.LaneOf(orderKey, m.Policy.Lanes)), msg
 			}
 		}

@@ -8,7 +8,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"example.com/webhooks/internal/delivery"
-	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -21,9 +20,9 @@ type Result struct {
 	Attempt   int             // from 1
 	Published []FollowUp      // during this attempt, even if it then failed
 
-	worker   *Worker
-	event    event
-	delivery delivery.Delivery
+	worker *Worker
+	event  event
+	fate   delivery.Fate
 }
 
 // FollowUp is an event that a handler sent with [webhook.Publish].
@@ -35,12 +34,7 @@ func (r Result) Next() Result {
 	if r.Outcome != webhook.Retried {
 		r.worker.tb.Fatalf("there is no next attempt: the outcome was %s", r.Outcome)
 	}
-	fate := r.delivery.Fate
-	tier := rabbit.Names{Namespace: namespace, Route: r.event.route}.Tier(fate.Tier)
-	return r.worker.run(r.event, delivery.Delivery{
-		Deaths:  []delivery.Death{{Queue: tier, Reason: "expired", Count: fate.Spent}},
-		History: slices.Clone(r.delivery.History),
-	})
+	return r.worker.run(r.event, delivery.Delivery{Spent: r.fate.Spent, History: r.fate.History})
 }
 
 // Redeliver sends the same event again from the start, as a provider or a replay from the DLQ does.
@@ -52,14 +46,12 @@ type recorder struct {
 	published []FollowUp
 }
 
-func (*recorder) Copy(*delivery.Delivery) error { return nil }
+func (*recorder) Copy(delivery.Fate) error { return nil }
 
-func (r *recorder) Publish(routingKey string, messages ...*message.Message) error {
+func (r *recorder) Publish(routingKey string, msg *message.Message) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, msg := range messages {
-		r.published = append(r.published, FollowUp{RoutingKey: routingKey, ID: msg.UUID, Body: string(msg.Payload)})
-	}
+	r.published = append(r.published, FollowUp{RoutingKey: routingKey, ID: msg.UUID, Body: string(msg.Payload)})
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"maps"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,12 +18,11 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"example.com/webhooks/internal/delivery"
-	"example.com/webhooks/internal/pipeline"
+	"example.com/webhooks/internal/gate"
+	"example.com/webhooks/internal/middleware"
 	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/webhook"
 )
-
-const namespace = "webhooks"
 
 // Deliver hands one event to the route that matches its routing key, on a worker of its own.
 func Deliver(tb testing.TB, routes []webhook.Route, routingKey, body string, opts ...Option) Result {
@@ -34,7 +34,8 @@ func Deliver(tb testing.TB, routes []webhook.Route, routingKey, body string, opt
 type Worker struct {
 	tb     testing.TB
 	routes []webhook.Route
-	chains map[string]pipeline.Chain
+	chains map[string]middleware.Chain
+	fates  sync.Map // by message, until run takes it
 }
 
 // NewWorker returns a worker that lasts until the test ends. A route that the real one would refuse fails the test.
@@ -42,11 +43,11 @@ func NewWorker(tb testing.TB, routes []webhook.Route) *Worker {
 	tb.Helper()
 	keys := store.NewMemory()
 	tb.Cleanup(func() { _ = keys.Close() })
-	line := pipeline.New(pipeline.Config{
-		Life: tb.Context(), Namespace: namespace, Store: keys, Retention: time.Hour, Log: Logger(tb),
-	})
-
-	w := &Worker{tb: tb, routes: routes, chains: map[string]pipeline.Chain{}}
+	w := &Worker{tb: tb, routes: routes, chains: map[string]middleware.Chain{}}
+	config := middleware.Config{
+		Life: tb.Context(), Gate: new(gate.Gate), Store: keys, Retention: time.Hour, Log: Logger(tb), Scrub: strings.Clone,
+		Observers: []middleware.Observer{func(msg *message.Message, fate delivery.Fate) { w.fates.Store(msg, fate) }},
+	}
 	for _, route := range routes {
 		if err := webhook.CheckName(route.Name); err != nil {
 			tb.Fatal(err)
@@ -58,7 +59,7 @@ func NewWorker(tb testing.TB, routes []webhook.Route) *Worker {
 			tb.Fatalf("route %s: %v", route.Name, problems)
 		}
 		route.Rate, route.OrderBy, route.Lanes, route.Pause = 0, "", 1, false
-		w.chains[route.Name] = line.Chain(route)
+		w.chains[route.Name] = config.Chain(route, noQueues{})
 	}
 	return w
 }
@@ -105,16 +106,27 @@ func (w *Worker) run(e event, d delivery.Delivery) Result {
 	d.ContentType = webhook.Header(e.header).Get(webhook.HeaderContentType)
 	d.ContentEncoding = webhook.Header(e.header).Get(webhook.HeaderContentEncoding)
 
-	msg := message.NewMessageWithContext(delivery.With(w.tb.Context(), &d), e.id, []byte(e.body))
+	msg := message.NewMessageWithContext(w.tb.Context(), e.id, []byte(e.body))
 	maps.Copy(msg.Metadata, e.header)
-	w.chains[e.route].Handle(msg)
+	chain := w.chains[e.route]
+	chain.Admit(msg, d)
+	_ = chain.Handle(msg) // the fate says more
 
+	observed, _ := w.fates.LoadAndDelete(msg)
+	fate := observed.(delivery.Fate)
 	return Result{
-		Outcome: d.Fate.Outcome, Reason: d.Fate.Reason, Wait: d.Fate.Wait, Err: d.Fate.Err,
-		Attempt: d.Attempt, Published: broker.followUps(),
-		worker: w, event: e, delivery: d,
+		Outcome: fate.Outcome, Reason: fate.Reason, Wait: fate.Wait, Err: fate.Err,
+		Attempt: fate.Delivery.Attempt(), Published: broker.followUps(),
+		worker: w, event: e, fate: fate,
 	}
 }
+
+// noQueues stands for the broker's queues, which no event here has been through.
+type noQueues struct{}
+
+func (noQueues) Queue() string      { return "" }
+func (noQueues) IsTier(string) bool { return false }
+func (noQueues) Owns(string) bool   { return false }
 
 type event struct {
 	route, id, routingKey, body string

@@ -1,0 +1,107 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"example.com/webhooks/internal/delivery"
+	"example.com/webhooks/internal/gate"
+	"example.com/webhooks/internal/wait"
+	"example.com/webhooks/internal/webhook"
+)
+
+// The middleware inside [Gate] never wait for an event's turn. They return one of these, and are called again.
+var (
+	errClaimed = errors.New("another replica holds the event's key")
+	errStore   = errors.New("the store is failing") // the store's own error is logged where it arises
+	errSuspect = errors.New("the event must run alone")
+	errDelayed = errors.New("the attempt's time ran out while a follow-up event waited for the broker")
+)
+
+// Gate holds an event back, unacked and uncharged, until package gate lets it run. The event keeps its slot until its
+// success is recorded, so a crash can repeat at most CONCURRENCY calls.
+func Gate(policy webhook.Policy, queues Queues, log *slog.Logger) message.HandlerMiddleware {
+	workQueue := queues.Queue()
+	return link(func(msg *message.Message, d *delivery.Delivery, next func(*message.Message) Result) Result {
+		if policy.Lanes > 1 && d.OrderKey != "" && d.Queue == workQueue {
+			return Result{Err: errOtherLane}
+		}
+		ctx, ticket, request := msg.Context(), d.Ticket, requestFor(d)
+		if err := awaitDue(ctx, d, policy.Retry); err != nil {
+			return notAdmitted(err)
+		}
+		defer ticket.ReleaseID()
+		err := ticket.AwaitID(ctx, d.Key)
+
+		for backoff := new(wait.Backoff); err == nil; {
+			if err = ticket.Start(ctx, request); err != nil {
+				break
+			}
+			result := next(msg)
+			result.Down = ticket.Finish(verdictOf(result))
+
+			switch {
+			case errors.Is(result.Err, errSuspect):
+				request.Alone = true
+			case errors.Is(result.Err, errClaimed):
+				err = ticket.Sleep(ctx, gate.ID, backoff.Next())
+			case errors.Is(result.Err, errStore):
+				err = ticket.Sleep(ctx, gate.Store, backoff.Next())
+			case errors.Is(result.Err, errDelayed):
+				log.LogAttrs(ctx, slog.LevelWarn, errDelayed.Error()+"; it runs again, uncharged", describe(d)...)
+			default:
+				return result
+			}
+		}
+		return notAdmitted(err)
+	})
+}
+
+// awaitDue waits for the event's not-before time. Only an ordered event waits it out in memory: any other waits in a
+// tier, or on a route without tiers goes round the work queue, slowly.
+func awaitDue(ctx context.Context, d *delivery.Delivery, schedule webhook.Schedule) error {
+	left := untilDue(d)
+	switch {
+	case left == 0:
+		return nil
+	case d.OrderKey != "":
+		return d.Ticket.Sleep(ctx, gate.Retry, left)
+	case len(schedule) > 0:
+		return gate.ErrSetAside
+	}
+	if err := d.Ticket.Sleep(ctx, gate.Retry, min(left, waitWithoutTiers)); err != nil || left <= waitWithoutTiers {
+		return err
+	}
+	return gate.ErrSetAside
+}
+
+func notAdmitted(err error) Result {
+	if errors.Is(err, gate.ErrSetAside) {
+		return Result{Err: err}
+	}
+	return Result{Err: errInterrupted}
+}
+
+func requestFor(d *delivery.Delivery) gate.Request {
+	failures := d.History.SinceParked()
+	request := gate.Request{ID: d.Key, First: len(failures) == 0}
+	if last := failures.Last(); last.Attempt == d.Attempt() { // only an outage repeats an attempt's number
+		request.DownAt = last.Time
+	}
+	return request
+}
+
+func verdictOf(result Result) gate.Verdict {
+	switch {
+	case !result.Ran:
+		return gate.NotRun
+	case result.Err == nil:
+		return gate.Succeeded
+	case webhook.IsUnavailable(result.Err), webhook.IsUnanswered(result.Err):
+		return gate.Unavailable
+	}
+	return gate.Failed
+}
