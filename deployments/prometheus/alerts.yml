@@ -120,6 +120,13 @@ groups:
         annotations:
           summary: "Route {{ $labels.route }} is paused, because its endpoint is down."
 
+      - alert: WebhooksHandlerHangs
+        expr: max by (job, route) (webhooks_abandoned_attempts) > 0
+        for: 15m
+        labels: { severity: ticket }
+        annotations:
+          summary: "Route {{ $labels.route }} has {{ $value }} handlers that ignore their timeout."
+
       - alert: WebhooksOrderedRouteBlocked
         expr: max by (job, route) (webhooks_order_hold_full) == 1
         for: 5m

@@ -68,6 +68,18 @@ tests:
         exp_samples:
           - { value: 1, labels: '{alertname="WebhooksRoutePaused", route="paused"}' }
 
+  - name: a handler that hangs alerts, and one that is only late does not
+    interval: 1m
+    input_series:
+      - { series: 'webhooks_store_up{job="w"}', values: 1x120 }
+      - { series: 'webhooks_abandoned_attempts{job="w", route="hung"}', values: 1x30 }
+      - { series: 'webhooks_abandoned_attempts{job="w", route="late"}', values: 0x9 3x4 0x20 }
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - { value: 1, labels: '{alertname="WebhooksHandlerHangs", route="hung"}' }
+
   - name: retries are a storm only when they are many, and a large share
     interval: 1m
     input_series:
