@@ -35,7 +35,8 @@ func (d Deps) onExampleInvoice(ctx context.Context, e webhook.Event[exampleInvoi
 	return webhook.Publish(ctx, "example.receipt.requested", map[string]string{"invoice": invoice.ID})
 }
 
-// ExampleLedger is a dependency. A real one stores key with the credit, so that a repeat changes nothing.
+// ExampleLedger is a dependency. A real one stores key with the credit, so that a repeat changes nothing. A repeat
+// must return nil, since the attempt that made the credit may have died before it published the follow-up.
 type ExampleLedger interface {
 	Credit(ctx context.Context, key, customer string, cents int64) error
 }

@@ -54,9 +54,9 @@ func Build(t T, pkg string, edits ...Edit) string {
 }
 
 // BuildWithRoutes compiles the worker with the given file, which has a function Routes, added to internal/handlers.
-func BuildWithRoutes(t T, file string) string {
+func BuildWithRoutes(t T, file string, edits ...Edit) string {
 	t.Helper()
-	overlay := edited(t, replaceFunc(routesFile, "Routes", ""), noMiddleware, noProviders)
+	overlay := edited(t, append(edits, replaceFunc(routesFile, "Routes", ""), noMiddleware, noProviders)...)
 	overlay["internal/handlers/overlay.go"] = source(t, file)
 	return buildOnce(t, mainPackage, overlay)
 }
