@@ -76,7 +76,11 @@ func (e *Endpoint) Post(ctx context.Context, value any) (err error) {
 			return webhook.Permanent(fmt.Errorf("encode the request: %w", err))
 		}
 	}
-	header := webhook.AttemptOf(ctx).Header
+	attempt := webhook.AttemptOf(ctx)
+	if attempt.Batch {
+		return webhook.ErrNoEvent
+	}
+	header := attempt.Header
 	trace := message.Metadata{"traceparent": header.Get("traceparent"), "tracestate": header.Get("tracestate")}
 	return e.post(ctx, body, trace)
 }

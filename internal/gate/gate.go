@@ -4,7 +4,8 @@
 // its retry to be due, for any other copy of its id, and for its route to have room. Only the last step takes anything
 // that is shared, so an event that waits holds nothing that another could use.
 //
-// This file has the scheduler. Each rule has a file of its own: line.go, pace.go, outage.go and suspect.go.
+// This file has the scheduler. Each rule has a file of its own: line.go, pace.go, outage.go, suspect.go and
+// batch.go.
 package gate
 
 import (
@@ -40,13 +41,14 @@ func Reasons() []Reason {
 type Gate struct {
 	mu        sync.Mutex // guards the gate, its routes and their tickets
 	routes    []*Route
-	running   int
+	running   int // slots in use
 	isolation isolation
 }
 
 // Limits is what a route's settings allow.
 type Limits struct {
 	Concurrency int
+	BatchSize   int           // the most events that share a slot
 	Rate        float64       // attempts a second, or zero for any number
 	Timeout     time.Duration // of one attempt
 	Pause       bool          // whether the route slows down while its endpoint is down
@@ -67,7 +69,7 @@ type Route struct {
 	suspects       list.List // the same, for those that must run alone
 	waiting        map[Reason]int
 
-	running   int
+	running   int  // slots in use
 	draining  int  // attempts that were running when the current isolation began
 	slow      bool // its latest attempt took longer than slowAttempt
 	abandoned int
@@ -138,21 +140,39 @@ func (r *Route) next() *Ticket {
 	return ticketAt(r.ready.Front())
 }
 
-func (r *Route) start(t *Ticket, now time.Time) {
-	t.dequeue()
-	r.rate.take(t.queuedAt, now)
+// start gives a slot to the ticket, and on a route with batches to those that go with it.
+func (r *Route) start(first *Ticket, now time.Time) {
+	r.rate.take(first.queuedAt, now)
 	r.outage.probes.take(now, now)
 	r.running++
 	r.gate.running++
-	t.running, t.startedAt, t.round = true, now, r.gate.isolation.round
-	t.signal()
+
+	batch := r.batchOf(first)
+	s := &slot{tickets: len(batch), onTheWay: len(batch), startedAt: now, round: r.gate.isolation.round}
+	for seat, t := range batch {
+		t.dequeue()
+		t.slot, t.seat, t.call = s, seat, nil
+		t.signal()
+	}
 }
 
-func (r *Route) finish(t *Ticket) {
-	t.running = false
+func (r *Route) finish(t *Ticket, verdict Verdict) {
+	s := t.slot
+	t.leaveCall()
+	t.slot = nil
+	if s.ran = s.ran || verdict != NotRun; verdict != NotRun && r.limits.Pause {
+		r.outage.observe(t.request, verdict)
+	}
+	if s.tickets--; s.tickets > 0 {
+		return
+	}
+	if !s.ran {
+		r.rate.refund()
+		r.outage.probes.refund()
+	}
 	r.running--
 	r.gate.running--
-	r.gate.afterAttempt(t)
+	r.gate.afterAttempt(t, s)
 	r.dispatch()
 }
 

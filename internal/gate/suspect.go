@@ -74,16 +74,16 @@ func (g *Gate) closedTo(r *Route) bool {
 	return r == g.isolation.suspect.route || r.slow || r.draining > 0 || !othersDrain
 }
 
-func (g *Gate) afterAttempt(t *Ticket) {
+func (g *Gate) afterAttempt(t *Ticket, s *slot) {
 	i := &g.isolation
 	i.lastAttempt = time.Now()
-	t.route.slow = i.lastAttempt.Sub(t.startedAt) > slowAttempt
+	t.route.slow = i.lastAttempt.Sub(s.startedAt) > slowAttempt
 	switch i.suspect {
 	case nil:
 	case t:
 		g.endIsolationOf(t)
 	default:
-		if t.round < i.round {
+		if s.round < i.round {
 			t.route.draining--
 		}
 		g.startSuspectIfAlone()

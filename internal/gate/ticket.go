@@ -23,12 +23,13 @@ type Ticket struct {
 
 	order, id place // in the lines of its order key and its id
 
-	request   Request
-	queued    *list.Element // in the route's ready list, or among its suspects
-	queuedAt  time.Time
-	running   bool
-	startedAt time.Time
-	round     int // the isolation round in which its attempt began
+	request  Request
+	queued   *list.Element // in the route's ready list, or among its suspects
+	queuedAt time.Time
+
+	slot *slot // while its attempt runs
+	seat int   // its place in its batch
+	call *call // of its batch's handler
 }
 
 // Request describes the attempt that a ticket asks for.
@@ -36,6 +37,8 @@ type Request struct {
 	ID    string
 	First bool // the event has not failed before
 	Alone bool // the event is a crash suspect
+	// BatchSize, unless zero, is lower than the route's: the event's last batch has failed, and is being split.
+	BatchSize int
 	// DownAt is when the event was last turned away during an outage, if that was its latest failure.
 	DownAt time.Time
 }
@@ -99,14 +102,14 @@ func (t *Ticket) Start(ctx context.Context, request Request) error {
 	t.queued = t.queue().PushBack(t)
 	r.dispatch()
 
-	for !t.running && ctx.Err() == nil {
+	for t.slot == nil && ctx.Err() == nil {
 		t.sleep(ctx) // State finds the reason, which is the same for all of the route's ready tickets
 	}
 	switch err := ctx.Err(); {
 	case err == nil:
 		return nil
-	case t.running:
-		t.finish(NotRun)
+	case t.slot != nil:
+		r.finish(t, NotRun)
 	default:
 		t.dequeue()
 		r.gate.endIsolationOf(t)
@@ -117,19 +120,8 @@ func (t *Ticket) Start(ctx context.Context, request Request) error {
 // Finish frees the slot, and reports whether the route's endpoint is down.
 func (t *Ticket) Finish(verdict Verdict) (down bool) {
 	defer t.lock()()
-	t.finish(verdict)
+	t.route.finish(t, verdict)
 	return t.route.outage.down
-}
-
-func (t *Ticket) finish(verdict Verdict) {
-	r := t.route
-	if verdict == NotRun {
-		r.rate.refund()
-		r.outage.probes.refund()
-	} else if r.limits.Pause {
-		r.outage.observe(t.request, verdict)
-	}
-	r.finish(t)
 }
 
 // Alone reports whether the attempt that has started is a crash suspect's, with nothing else running.

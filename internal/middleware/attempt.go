@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,16 +51,18 @@ type attempt struct {
 	msg     *message.Message
 	d       *delivery.Delivery
 
-	publishing atomic.Int32 // follow-up events that wait for the broker
-	delayed    atomic.Bool  // the handler's context ended during such a wait
+	leader     atomic.Pointer[attempt] // in a batch: the attempt on whose goroutine the handler runs
+	publishing atomic.Int32            // follow-up events that wait for the broker
+	delayed    atomic.Bool             // the handler's context ended during such a wait
 }
 
 func (a *attempt) run() Result {
 	if a.msg.Context().Err() != nil {
 		return Result{Err: errInterrupted}
 	}
-	ctx, cancel := context.WithTimeout(withValuesOf{a.life, a.msg.Context()}, a.timeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(a.msg.Context()), a.timeout)
 	defer cancel()
+	defer context.AfterFunc(a.life, cancel)()
 
 	// On a goroutine of its own, the handler can be left behind if it overruns.
 	began, returned, own := time.Now(), make(chan error, 1), a.handlersMessage(ctx)
@@ -70,7 +73,7 @@ func (a *attempt) run() Result {
 	case err == nil:
 	case a.life.Err() != nil:
 		err = errInterrupted
-	case a.delayed.Load() && !webhook.IsPermanent(err) && !errors.Is(err, errAbandoned):
+	case a.running().delayed.Load() && !webhook.IsPermanent(err) && !errors.Is(err, errAbandoned):
 		err = errDelayed
 	case ctx.Err() != nil:
 		err = fmt.Errorf("timed out after %v: %w", a.timeout, err)
@@ -86,7 +89,7 @@ func (a *attempt) handlersMessage(ctx context.Context) *message.Message {
 	own.SetContext(webhook.WithAttempt(ctx, &webhook.Attempt{
 		Route: d.Route, Queue: d.Queue, ID: d.ID, Key: d.Key, RoutingKey: d.RoutingKey, Number: d.Attempt(),
 		ReceivedAt: d.ReceivedAt, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding,
-		Header: webhook.Header(own.Metadata), Publish: a.publish,
+		Header: webhook.Header(own.Metadata), Publish: a.publish, Together: a.together,
 	}))
 	return own
 }
@@ -118,12 +121,12 @@ func (a *attempt) await(ctx context.Context, returned <-chan error) error {
 	case <-ctx.Done():
 	}
 	for excused := true; excused; {
-		excused = a.publishing.Load() > 0
+		excused = a.excused()
 		select {
 		case err := <-returned:
 			return err
 		case <-time.After(min(a.timeout, maxOverrun)):
-			excused = excused || a.publishing.Load() > 0
+			excused = excused || a.excused()
 		}
 	}
 	gone := a.d.Ticket.Abandon()
@@ -134,33 +137,47 @@ func (a *attempt) await(ctx context.Context, returned <-chan error) error {
 	return errAbandoned
 }
 
+// excused reports whether the attempt is late only because it waits for the broker, or for the rest of its batch.
+func (a *attempt) excused() bool { return a.publishing.Load() > 0 || a.d.Ticket.Following() }
+
+// running returns the attempt whose goroutine and deadline the handler has.
+func (a *attempt) running() *attempt { return cmp.Or(a.leader.Load(), a) }
+
+// together joins the event to the rest of its batch. One of them leads, and calls the handler for all.
+func (a *attempt) together(event any, call func([]any) ([]error, error)) error {
+	type member struct {
+		attempt *attempt
+		event   any
+	}
+	return a.d.Ticket.Together(member{a, event}, func(members []any) ([]error, error) {
+		events := make([]any, len(members))
+		for i, m := range members {
+			m.(member).attempt.leader.Store(a)
+			events[i] = m.(member).event
+		}
+		return call(events)
+	})
+}
+
 // publish waits for the broker however long that takes, whatever the handler's deadline. If it gave up, the handler
 // would have to run again, side effects and all, for as long as some other route's queue is full.
 func (a *attempt) publish(routingKey string, followUp *message.Message) error {
-	ctx := followUp.Context()
-	if ctx.Err() != nil && !a.delayed.Load() {
+	ctx, running := followUp.Context(), a.running()
+	if record := store.RecordOf(ctx); record != nil { // it is sent after the commit
+		return record.Add(store.FollowUp{
+			RoutingKey: routingKey, ID: followUp.UUID, Header: followUp.Metadata, Body: followUp.Payload,
+		})
+	}
+	if ctx.Err() != nil && !running.delayed.Load() {
 		return ctx.Err()
 	}
-	a.publishing.Add(1)
-	defer a.publishing.Add(-1)
+	running.publishing.Add(1)
+	defer running.publishing.Add(-1)
 
 	followUp.SetContext(a.life)
 	err := a.d.Broker.Publish(routingKey, followUp)
 	if ctx.Err() != nil {
-		a.delayed.Store(true)
+		running.delayed.Store(true)
 	}
 	return err
-}
-
-// withValuesOf ends with one context, and has the values of another, such as the router's name for the handler.
-type withValuesOf struct {
-	context.Context
-	values context.Context
-}
-
-func (c withValuesOf) Value(key any) any {
-	if value := c.Context.Value(key); value != nil {
-		return value
-	}
-	return c.values.Value(key)
 }

@@ -44,7 +44,8 @@ type Chain struct {
 func (c Config) Chain(route webhook.Route, queues Queues) Chain {
 	observers := append(Observers{Log(c.Log)}, c.Observers...)
 	limits := gate.Limits{
-		Concurrency: route.Concurrency, Rate: route.Rate.PerSecond(), Timeout: route.Timeout, Pause: route.Pause,
+		Concurrency: route.Concurrency, BatchSize: route.BatchSize,
+		Rate: route.Rate.PerSecond(), Timeout: route.Timeout, Pause: route.Pause,
 	}
 	return Chain{
 		Route: route,
@@ -56,7 +57,7 @@ func (c Config) Chain(route webhook.Route, queues Queues) Chain {
 			RetryBudget(route.Policy, queues, c.Scrub),
 			Poison(route.Match),
 			Gate(route.Policy, queues, c.Log),
-			Idempotency(c.Life, c.Store),
+			Idempotency(c.Life, c.Store, route.Transactional),
 			Attempt(c.Life, c.Store, route.Timeout),
 		}, c.Wrap, route.Middleware),
 	}

@@ -9,6 +9,7 @@ import (
 
 	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/gate"
+	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
 )
@@ -50,14 +51,32 @@ func Gate(policy webhook.Policy, queues Queues, log *slog.Logger) message.Handle
 				err = ticket.Sleep(ctx, gate.ID, backoff.Next())
 			case errors.Is(result.Err, errStore):
 				err = ticket.Sleep(ctx, gate.Store, backoff.Next())
+			case store.IsFault(result.Err):
+				log.LogAttrs(ctx, slog.LevelWarn, "the handler's transaction failed through no fault of the event",
+					append(describe(d), slog.String("error", result.Err.Error()))...)
+				err = ticket.Sleep(ctx, gate.Store, backoff.Next())
 			case errors.Is(result.Err, errDelayed):
 				log.LogAttrs(ctx, slog.LevelWarn, errDelayed.Error()+"; it runs again, uncharged", describe(d)...)
-			default:
+			case result.Err == nil:
 				return result
+			default:
+				if request.BatchSize = splitSize(ticket, result.Err); request.BatchSize == 0 {
+					return result
+				}
 			}
 		}
 		return notAdmitted(err)
 	})
+}
+
+// splitSize returns the size of the batches in which a failed event runs again, or zero if the failure is its own.
+func splitSize(ticket *gate.Ticket, err error) int {
+	events, failed := ticket.LastCall()
+	everyones := webhook.IsUnavailable(err) || webhook.RetryDelay(err) > 0 || errors.Is(err, errInterrupted)
+	if failed && !everyones || errors.Is(err, webhook.ErrRunAgain) {
+		return events / 2
+	}
+	return 0
 }
 
 // awaitDue waits for the event's not-before time. Only an ordered event waits it out in memory: any other waits in a

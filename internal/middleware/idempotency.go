@@ -1,8 +1,10 @@
 package middleware
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/zeebo/xxh3"
@@ -19,14 +21,18 @@ var errConflict = parkError{
 
 // Idempotency runs an event only while it holds the claim on its key, and marks the key done only after success. It
 // keeps trying to record a success until life ends.
-func Idempotency(life context.Context, keys store.Store) message.HandlerMiddleware {
+//
+// On a transactional route the handler's own transaction writes the record, with the follow-up events in it. They are
+// published here: after the commit, and again for each duplicate, since the first time may have been cut short.
+func Idempotency(life context.Context, keys store.Store, transactional bool) message.HandlerMiddleware {
 	return link(func(msg *message.Message, d *delivery.Delivery, next func(*message.Message) Result) Result {
-		if d.IDKind == delivery.GeneratedID {
+		if d.IDKind == delivery.GeneratedID && !transactional {
 			return next(msg)
 		}
 		ctx := context.Background() // the store bounds its own calls, and cancelling one would leave its outcome unknown
 
-		switch claim, err := keys.Claim(ctx, d.Key); {
+		claim, err := keys.Claim(ctx, d.Key)
+		switch {
 		case err != nil:
 			return Result{Err: errStore}
 		case claim.State == store.Busy:
@@ -34,19 +40,42 @@ func Idempotency(life context.Context, keys store.Store) message.HandlerMiddlewa
 		case claim.State == store.Done && conflicts(claim.Digest, msg, d):
 			return Result{Err: errConflict}
 		case claim.State == store.Done:
-			return Result{Err: errDuplicate}
+			return Result{Err: cmp.Or(publishAll(life, d, claim.FollowUps), errDuplicate)}
 		}
 
-		digest := digestOf(msg, d) // now, since the handler may write to the body
-		result := next(msg)
-		if result.Err != nil {
-			keys.Release(ctx, d.Key)
-			return result
+		record := &store.Record{Key: d.Key, Digest: digestOf(msg, d), Transactor: claim.Transactor}
+		if transactional {
+			defer msg.SetContext(msg.Context())
+			msg.SetContext(store.WithRecord(msg.Context(), record))
 		}
-		// If the process must stop first, the event is acked all the same: handing it back would make a repeat certain.
-		_ = wait.Until(life, func() error { return keys.Complete(ctx, d.Key, digest) })
+		result := next(msg)
+		switch {
+		case record.Committed():
+			keys.Release(ctx, d.Key)
+			result.Err = publishAll(life, d, record.FollowUps())
+		case result.Err != nil:
+			keys.Release(ctx, d.Key)
+		default:
+			// If the process must stop first, the event is acked all the same: handing it back would make a repeat certain.
+			_ = wait.Until(life, func() error { return keys.Complete(ctx, d.Key, record.Digest) })
+		}
 		return result
 	})
+}
+
+// publishAll returns once the broker has confirmed the follow-ups, which is for as long as the process lives.
+func publishAll(life context.Context, d *delivery.Delivery, followUps []store.FollowUp) error {
+	for _, followUp := range followUps {
+		msg := message.NewMessageWithContext(life, followUp.ID, followUp.Body)
+		msg.Metadata = followUp.Header
+		switch err := d.Broker.Publish(followUp.RoutingKey, msg); {
+		case errors.Is(err, webhook.ErrTooLarge):
+			return webhook.Permanent(fmt.Errorf("the handler has committed, but not sent its follow-up event: %w", err))
+		case err != nil:
+			return errInterrupted
+		}
+	}
+	return nil
 }
 
 // A record has 64 bits with which to tell a duplicate from another event under the same id. For a producer's id they

@@ -27,18 +27,19 @@ const (
 // Prefetch returns a route's full prefetch: enough to keep every slot busy, but no more than the route can work
 // through before the broker's consumer timeout.
 func Prefetch(p webhook.Policy) int {
-	prefetch := p.Prefetch
+	prefetch, batch := p.Prefetch, max(p.BatchSize, 1)
+	atOnce := p.Concurrency * batch
 	if prefetch == 0 {
-		prefetch = min(4*p.Concurrency, max(3*p.Concurrency, 256))
+		prefetch = min(4*atOnce, max(3*atOnce, 256))
 		if p.Ordered() {
 			prefetch += orderedHold
 		}
 	}
 	if !p.Ordered() { // an ordered route holds events on purpose, and keeps their budgets in the store
-		prefetch = min(prefetch, p.Concurrency*int(maxBacklog/p.Timeout))
+		prefetch = min(prefetch, atOnce*int(maxBacklog/p.Timeout))
 	}
 	if p.Rate > 0 && !p.Ordered() {
-		prefetch = int(min(float64(prefetch), p.Rate.PerSecond()*(maxBacklog-p.Timeout).Seconds()))
+		prefetch = int(min(float64(prefetch), float64(batch)*p.Rate.PerSecond()*(maxBacklog-p.Timeout).Seconds()))
 	}
 	return min(max(prefetch, 1), math.MaxUint16)
 }

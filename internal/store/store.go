@@ -33,6 +33,10 @@ type Store interface {
 type Claim struct {
 	State  State
 	Digest uint64 // when Done: what Complete was given
+
+	// Only a store that can run handlers in its transactions sets these.
+	FollowUps  []FollowUp // when Done: those that were committed with the record
+	Transactor any        // when Acquired: whatever the store needs to find again in the [Record]
 }
 
 // State is what the store knows of a key.

@@ -25,6 +25,11 @@ type Attempt struct {
 	// Publish sends a follow-up event, and returns once the broker has confirmed it.
 	Publish func(routingKey string, msg *message.Message) error
 
+	// Together joins the event to the others of its batch, and returns its own error from their one call.
+	Together func(event any, call func(events []any) (each []error, whole error)) error
+	// Batch marks the attempt of a whole batch, which has none of the fields above.
+	Batch bool
+
 	followUps atomic.Int32 // how many this attempt has published
 }
 

@@ -3,6 +3,7 @@
 package webhook
 
 import (
+	"context"
 	"strings"
 	"time"
 
@@ -19,6 +20,8 @@ type Event[T any] struct {
 	ReceivedAt time.Time
 	Header     Header
 	Data       T
+
+	values context.Context // in a batch: those of the event's own attempt
 }
 
 // EventOf describes the message that a [Raw] handler or a middleware was given. Data is the body as it was sent.

@@ -1,12 +1,14 @@
 package webhook
 
 import (
+	"errors"
 	"fmt"
 	"time"
 )
 
 const (
 	maxConcurrency = 10_000
+	maxBatchSize   = 10_000
 	maxPrefetch    = 65_535 // AMQP counts it in 16 bits
 	maxTimeout     = 20 * time.Minute
 )
@@ -20,7 +22,8 @@ type Policy struct {
 	Match       Patterns      `env:"MATCH" doc:"Topic patterns, such as stripe.invoice.* or github.#. Required with URL."`
 	Retry       Schedule      `env:"RETRY" doc:"The waits between attempts, or none."`
 	Timeout     time.Duration `env:"TIMEOUT" doc:"The time that one attempt may take."`
-	Concurrency int           `env:"CONCURRENCY" doc:"Attempts at once, on each replica."`
+	Concurrency int           `env:"CONCURRENCY" doc:"Attempts, or batches, at once on each replica."`
+	BatchSize   int           `env:"BATCH_SIZE" doc:"For a batch handler: the most events in one call. 500 unless its options say otherwise."`
 	Prefetch    int           `env:"PREFETCH" doc:"Events held in memory. Follows from CONCURRENCY when unset."`
 	Rate        Rate          `env:"RATE" doc:"The most calls that each replica makes, such as 100/s."`
 	ContentType string        `env:"CONTENT_TYPE" doc:"The content type of messages that state none."`
@@ -30,6 +33,10 @@ type Policy struct {
 	Pause       bool          `env:"PAUSE" doc:"Whether the route pauses while its endpoint is down."`
 	Exchange    string        `env:"EXCHANGE" doc:"An existing exchange to bind to instead of ours."`
 	Queue       string        `env:"QUEUE" doc:"An existing queue to consume as well as ours."`
+
+	// The kind of handler decides these.
+	Batched       bool // it takes several events at once
+	Transactional bool // it runs in a transaction of the store, which also records the event
 }
 
 // DefaultPolicy is what a route gets where neither an option nor a variable says otherwise.
@@ -65,6 +72,11 @@ func (p Policy) Problems() map[string]error {
 	check("TIMEOUT", between(p.Timeout, time.Millisecond, maxTimeout))
 	check("CONCURRENCY", between(p.Concurrency, 1, maxConcurrency))
 	check("PREFETCH", between(p.Prefetch, 0, maxPrefetch))
+	if p.Batched {
+		check("BATCH_SIZE", between(p.BatchSize, 1, maxBatchSize))
+	} else if p.BatchSize != 0 {
+		check("BATCH_SIZE", errors.New("is only for a handler that takes batches"))
+	}
 	check("LANES", between(p.Lanes, 1, MaxLanes))
 	if p.Rate != 0 && !(p.Rate.PerSecond()*maxTimeout.Seconds() >= 1) {
 		check("RATE", fmt.Errorf("must allow a call every %v, or the broker's acknowledgement timeout fires first",

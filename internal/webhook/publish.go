@@ -21,6 +21,9 @@ var ErrTooLarge = errors.New("the message is larger than the broker accepts")
 // It waits for a broker that is down, blocked or full, even past the deadline of ctx. Only a shutdown ends the wait.
 func Publish[T any](ctx context.Context, routingKey string, data T) error {
 	parent := AttemptOf(ctx)
+	if parent.Batch {
+		return ErrNoEvent
+	}
 	if parent.Publish == nil {
 		return errors.New("webhook.Publish needs the context that the handler was given")
 	}

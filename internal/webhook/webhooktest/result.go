@@ -13,7 +13,7 @@ import (
 
 // Result is what became of one delivery.
 type Result struct {
-	Outcome   webhook.Outcome // Done, Duplicate, Retried or Parked
+	Outcome   webhook.Outcome // Done, Duplicate, Retried or Parked; Interrupted after a fault
 	Wait      time.Duration   // until the next attempt, when Retried
 	Reason    webhook.Reason  // when Parked
 	Err       error           // when Retried or Parked
@@ -40,15 +40,19 @@ func (r Result) Next() Result {
 // Redeliver sends the same event again from the start, as a provider or a replay from the DLQ does.
 func (r Result) Redeliver() Result { return r.worker.run(r.event, delivery.Delivery{}) }
 
-// recorder is a broker that confirms everything.
+// recorder is a broker that confirms everything, unless it has an error.
 type recorder struct {
 	mu        sync.Mutex // a handler may publish from several goroutines
 	published []FollowUp
+	err       error
 }
 
 func (*recorder) Copy(delivery.Fate) error { return nil }
 
 func (r *recorder) Publish(routingKey string, msg *message.Message) error {
+	if r.err != nil {
+		return r.err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.published = append(r.published, FollowUp{RoutingKey: routingKey, ID: msg.UUID, Body: string(msg.Payload)})

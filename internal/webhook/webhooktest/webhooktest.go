@@ -35,6 +35,7 @@ type Worker struct {
 	tb     testing.TB
 	routes []webhook.Route
 	chains map[string]middleware.Chain
+	store  *crashingStore
 	fates  sync.Map // by message, until run takes it
 }
 
@@ -43,9 +44,15 @@ func NewWorker(tb testing.TB, routes []webhook.Route) *Worker {
 	tb.Helper()
 	keys := store.NewMemory()
 	tb.Cleanup(func() { _ = keys.Close() })
-	w := &Worker{tb: tb, routes: routes, chains: map[string]middleware.Chain{}}
+	return NewWorkerOn(tb, routes, keys)
+}
+
+// NewWorkerOn is [NewWorker] with a store that the caller has opened, and will close.
+func NewWorkerOn(tb testing.TB, routes []webhook.Route, keys store.Store) *Worker {
+	tb.Helper()
+	w := &Worker{tb: tb, routes: routes, store: &crashingStore{Store: keys}, chains: map[string]middleware.Chain{}}
 	config := middleware.Config{
-		Life: tb.Context(), Gate: new(gate.Gate), Store: keys, Retention: time.Hour, Log: Logger(tb), Scrub: strings.Clone,
+		Life: tb.Context(), Gate: new(gate.Gate), Store: w.store, Retention: time.Hour, Log: Logger(tb), Scrub: strings.Clone,
 		Observers: []middleware.Observer{func(msg *message.Message, fate delivery.Fate) { w.fates.Store(msg, fate) }},
 	}
 	for _, route := range routes {
@@ -59,6 +66,9 @@ func NewWorker(tb testing.TB, routes []webhook.Route) *Worker {
 			tb.Fatalf("route %s: %v", route.Name, problems)
 		}
 		route.Rate, route.OrderBy, route.Lanes, route.Pause = 0, "", 1, false
+		if route.Batched {
+			route.Concurrency = 1 // so that batches are the same on every run
+		}
 		w.chains[route.Name] = config.Chain(route, noQueues{})
 	}
 	return w
@@ -70,6 +80,11 @@ func Logger(tb testing.TB) *slog.Logger { return slog.New(slog.NewTextHandler(tb
 // Deliver hands an event to the route that matches its routing key, as if the ingress had accepted it. The test fails
 // unless exactly one matches, or [Route] picks one that does.
 func (w *Worker) Deliver(routingKey, body string, opts ...Option) Result {
+	w.tb.Helper()
+	return w.run(w.newEvent(routingKey, body, opts), delivery.Delivery{})
+}
+
+func (w *Worker) newEvent(routingKey, body string, opts []Option) event {
 	w.tb.Helper()
 	source, _, _ := strings.Cut(routingKey, ".")
 	e := event{
@@ -96,24 +111,34 @@ func (w *Worker) Deliver(routingKey, body string, opts ...Option) Result {
 		w.tb.Fatalf("the routes %v all match %q: pick one with webhooktest.Route", matching, routingKey)
 	}
 	e.route = matching[0]
-	return w.run(e, delivery.Delivery{})
+	return e
 }
 
 // run completes d, which holds what earlier attempts have left, as the subscriber would.
 func (w *Worker) run(e event, d delivery.Delivery) Result {
-	broker := &recorder{}
+	chain, broker := w.chains[e.route], &recorder{err: e.faults.publish}
+	if e.faults.crash && chain.Transactional {
+		broker.err = errCrash
+	}
 	d.Broker, d.MessageID, d.RoutingKey, d.ReceivedAt = broker, e.id, e.routingKey, e.receivedAt
 	d.ContentType = webhook.Header(e.header).Get(webhook.HeaderContentType)
 	d.ContentEncoding = webhook.Header(e.header).Get(webhook.HeaderContentEncoding)
 
 	msg := message.NewMessageWithContext(w.tb.Context(), e.id, []byte(e.body))
 	maps.Copy(msg.Metadata, e.header)
-	chain := w.chains[e.route]
 	chain.Admit(msg, d)
+	if key := delivery.Of(msg).Key; e.faults.crash {
+		w.store.marked.Store(key, true)
+		defer w.store.marked.Delete(key)
+	}
 	_ = chain.Handle(msg) // the fate says more
 
 	observed, _ := w.fates.LoadAndDelete(msg)
 	fate := observed.(delivery.Fate)
+	if e.faults.crash && fate.Outcome == webhook.Done {
+		fate.Outcome = webhook.Interrupted
+	}
+	e.faults = faults{}
 	return Result{
 		Outcome: fate.Outcome, Reason: fate.Reason, Wait: fate.Wait, Err: fate.Err,
 		Attempt: fate.Delivery.Attempt(), Published: broker.followUps(),
@@ -132,6 +157,7 @@ type event struct {
 	route, id, routingKey, body string
 	header                      message.Metadata
 	receivedAt                  time.Time
+	faults                      faults
 }
 
 // Option says more about an event.
