@@ -44,7 +44,7 @@ remove-examples: ## Delete the example handlers
 # The tests mostly wait, so more of them run at once than there are cores.
 .PHONY: test
 test: ## Run every test, with the race detector, on real servers
-	$(WITH_SERVERS) go test -race -count=1 -parallel=8 -timeout=15m ./...
+	$(WITH_SERVERS) -postgres go test -race -count=1 -parallel=8 -timeout=15m ./...
 
 .PHONY: test-short
 test-short: ## Run the tests that need no server

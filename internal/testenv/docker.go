@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -15,6 +16,9 @@ import (
 
 // fromDocker pulls the image, and checks that a container reaches this machine's loopback.
 func (p program) fromDocker(ctx context.Context) (source, error) {
+	if p.image == "" {
+		return source{}, errors.New("has no suitable image")
+	}
 	listener, err := net.Listen("tcp", loopback(0))
 	if err != nil {
 		return source{}, err

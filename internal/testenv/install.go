@@ -21,7 +21,9 @@ type program struct {
 	// RabbitMQ's version is in the name of one of its plugins. Nil stands for any version.
 	wanted, tolerated *regexp.Regexp
 
-	conda, image, apt, brew string
+	conda, image, apt, brew string // conda and image may be empty
+
+	refusesRoot bool
 }
 
 // source is where a server runs from: folders to put on PATH, or a Docker image.
@@ -37,7 +39,7 @@ func (p program) find(ctx context.Context) (source, error) {
 	if from, err := p.installed(p.wanted); err == nil {
 		return from, nil
 	}
-	tools, err := lockTools()
+	tools, err := lockTools(p.runsAsNobody())
 	if err != nil {
 		return source{}, err
 	}
@@ -61,13 +63,23 @@ func (p program) find(ctx context.Context) (source, error) {
 		failures = append(failures, fmt.Errorf("  %s: %w", way.name, err))
 	}
 	return source{}, fmt.Errorf("cannot get %s. Install micromamba, with `brew install micromamba` or as "+
-		"https://mamba.readthedocs.io shows, or start Docker. What was tried:\n%w", p.conda, errors.Join(failures...))
+		"https://mamba.readthedocs.io shows, or start Docker. What was tried:\n%w", p.commands[0], errors.Join(failures...))
 }
 
 // installed also looks where packages put servers off PATH. Debian's RabbitMQ on PATH runs only the system's own node.
 func (p program) installed(version *regexp.Regexp) (source, error) {
-	offPath := []string{"/usr/lib/rabbitmq/bin", "/opt/homebrew/sbin", "/usr/local/sbin"}
-	return p.lookIn(append(filepath.SplitList(os.Getenv("PATH")), offPath...), version)
+	offPath := []string{"/opt/homebrew/sbin", "/usr/local/sbin"}
+	for _, brew := range []string{"/opt/homebrew", "/usr/local"} {
+		offPath = append(offPath, filepath.Join(brew, "opt", p.brew, "bin"))
+	}
+	return p.lookIn(slices.Concat(filepath.SplitList(os.Getenv("PATH")), debianDirs(""), offPath), version)
+}
+
+// debianDirs returns the folders under root in which Debian's packages keep servers.
+func debianDirs(root string) []string {
+	postgres, _ := filepath.Glob(root + "/usr/lib/postgresql/*/bin")
+	slices.Reverse(postgres) // the newest first
+	return append(postgres, root+"/usr/lib/rabbitmq/bin", root+"/usr/sbin")
 }
 
 func (p program) lookIn(dirs []string, version *regexp.Regexp) (source, error) {
@@ -88,6 +100,9 @@ func (p program) lookIn(dirs []string, version *regexp.Regexp) (source, error) {
 }
 
 func (p program) fromConda(ctx context.Context, tools string) (source, error) {
+	if p.conda == "" {
+		return source{}, errors.New("has no such package")
+	}
 	prefix := filepath.Join(tools, strings.ReplaceAll(p.conda, "=", "-"))
 	// Its own installer makes micromamba a shell function, and leaves the program's path in MAMBA_EXE.
 	err := installOnce(ctx, prefix, cmp.Or(os.Getenv("MAMBA_EXE"), "micromamba"),
@@ -115,7 +130,7 @@ func (p program) fromApt(ctx context.Context, tools string) (source, error) {
 	if err := installOnce(ctx, prefix, "sh", "-ec", aptUnpack, "sh", prefix, p.apt); err != nil {
 		return source{}, err
 	}
-	from, err := p.lookIn([]string{prefix + "/usr/lib/rabbitmq/bin", prefix + "/usr/bin"}, p.tolerated)
+	from, err := p.lookIn(append(debianDirs(prefix), prefix+"/usr/bin"), p.tolerated)
 	libraries, _ := filepath.Glob(prefix + "/usr/lib/*-linux-*")
 	from.dirs = append(from.dirs, prefix+"/usr/lib/erlang/bin")
 	from.env = []string{"LD_LIBRARY_PATH=" + strings.Join(libraries, ":"), "ERL_LIBS=" + prefix + "/usr/lib/erlang/lib"}
@@ -156,11 +171,13 @@ func run(ctx context.Context, name string, args ...string) error {
 
 // lockTools opens the folder that servers are installed in, and holds it until it is closed: packages are tested in
 // parallel.
-func lockTools() (*os.File, error) {
+func lockTools(forNobody bool) (*os.File, error) {
 	path := os.Getenv(EnvTools)
 	if path == "" {
 		cache, err := os.UserCacheDir()
-		if err != nil {
+		if forNobody {
+			cache = cacheForNobody
+		} else if err != nil {
 			return nil, err
 		}
 		path = filepath.Join(cache, "webhooks-servers")
@@ -168,7 +185,7 @@ func lockTools() (*os.File, error) {
 	if !filepath.IsAbs(path) || strings.Contains(path, " ") { // RabbitMQ's scripts would split it
 		return nil, fmt.Errorf("cannot install servers in %q: set %s to a full path with no space", path, EnvTools)
 	}
-	if err := os.MkdirAll(path, 0o750); err != nil {
+	if err := os.MkdirAll(path, 0o755); err != nil {
 		return nil, err
 	}
 	dir, err := os.Open(path)

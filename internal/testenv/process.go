@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -23,7 +24,8 @@ func startProcess(cmd *exec.Cmd, cleanUp string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	cmd.SysProcAttr.Setpgid, cmd.SysProcAttr.Pgid = true, group
 	if err := cmd.Start(); err != nil {
 		killGroup()
 		return nil, err

@@ -18,7 +18,7 @@ import (
 // bootTimeout is generous because several brokers may be booting on a small machine.
 const bootTimeout = 3 * time.Minute
 
-// server is what RabbitMQ, epmd and Valkey share: a command that can be run again on the same folder and ports.
+// server is what all servers share: a command that can be run again on the same folder and ports.
 type server struct {
 	from    source
 	dir     string
@@ -28,6 +28,8 @@ type server struct {
 	hello   string   // what a client says first
 	replies []string // how the answer may begin, once the server is up
 	webPort int      // of its HTTP API, if it has one; RabbitMQ opens that last
+
+	user *syscall.Credential // nil for this program's own
 
 	proc      *Process
 	container string // its name, under Docker
@@ -44,6 +46,9 @@ func newServer(ctx context.Context, p program) (s *server, err error) {
 		return nil, err
 	}
 	s.dir, s.removeDir, err = TempDir()
+	if err == nil && p.runsAsNobody() {
+		err = s.giveToNobody()
+	}
 	return s, err
 }
 
@@ -153,7 +158,7 @@ func (s *server) command(ctx context.Context, program string, args ...string) (c
 		return s.inContainer(ctx, container, program, args), container
 	}
 	cmd = exec.CommandContext(ctx, "env", append([]string{program}, args...)...)
-	cmd.Dir = s.dir
+	cmd.Dir, cmd.SysProcAttr = s.dir, &syscall.SysProcAttr{Credential: s.user}
 	path := strings.Join(s.from.dirs, ":") + ":" + os.Getenv("PATH")
 	cmd.Env = slices.Concat([]string{"PATH=" + path, "LANG=C.UTF-8"}, s.from.env, s.env)
 	return cmd, ""

@@ -13,6 +13,8 @@ type Servers struct {
 	RedisURL string
 	Rabbit   *Rabbit // nil when the broker was already running
 	Valkey   *Valkey // nil when the store was already running
+
+	Postgres *Postgres // nil unless StartPostgres has started it
 }
 
 // StartServers starts whichever of the two the environment does not name.
@@ -39,6 +41,9 @@ func (s *Servers) Close() {
 	}
 	if s.Valkey != nil {
 		s.Valkey.Close()
+	}
+	if s.Postgres != nil {
+		s.Postgres.Close()
 	}
 }
 

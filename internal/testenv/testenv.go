@@ -1,8 +1,9 @@
-// Package testenv provides real RabbitMQ and Valkey servers to tests and to development tools.
+// Package testenv provides real RabbitMQ, Postgres and Valkey servers to tests and to development tools.
 //
 // Most tests want [AMQPURL] or [RedisURL] with a [Namespace] of their own, and [Main] in TestMain. A test that kills or
 // reconfigures a server takes a private one from [NewRabbit] or [NewValkey]. Programs call [StartRabbit],
-// [StartCluster], [StartValkey] or [StartServers], which return errors.
+// [StartCluster], [StartValkey] or [StartServers], which return errors. Postgres has [PostgresURL], [NewPostgres] and
+// [StartPostgres].
 //
 // A server is one that is installed already, or else comes from conda-forge, Docker, apt or Homebrew: see install.go.
 // It listens on loopback only and dies with the process that started it, however that process ends.
