@@ -11,6 +11,7 @@ import (
 
 	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/store/embedded"
+	"example.com/webhooks/internal/store/postgres"
 	"example.com/webhooks/internal/store/redis"
 	"example.com/webhooks/internal/wait"
 )
@@ -41,7 +42,11 @@ func (s StoreSettings) Problems() map[string]error {
 	if s.Embedded() && s.DataDir == "" {
 		problems["DATA_DIR"] = errors.New("must name a directory, unless STORE_URL is set")
 	}
-	maps.Copy(problems, redis.Config{URL: s.URL, CAFile: s.CAFile}.Problems())
+	if postgres.IsURL(s.URL) {
+		maps.Copy(problems, postgres.Server{URL: s.URL, CAFile: s.CAFile}.Problems())
+	} else {
+		maps.Copy(problems, redis.Config{URL: s.URL, CAFile: s.CAFile}.Problems())
+	}
 	return problems
 }
 
@@ -51,6 +56,14 @@ func openStore(s Settings, log *slog.Logger) (store.Store, error) {
 		return store.NewMemory(), nil // An ingress alone remembers nothing, and must not lock DATA_DIR.
 	case s.Store.Embedded():
 		return embedded.Open(s.Store.DataDir, s.Broker.Namespace, s.Store.Retention, log)
+	case postgres.IsURL(s.Store.URL):
+		server := postgres.Server{URL: s.Store.URL, CAFile: s.Store.CAFile, Declare: s.Broker.Declare}
+		return postgres.Open(server, s.Store.Lease, store.Config{
+			Namespace: s.Broker.Namespace, Retention: s.Store.Retention, Log: log,
+			Report: func(operation store.Operation, err error) {
+				log.Error("a store operation failed", "operation", operation, "error", err)
+			},
+		})
 	}
 	return redis.Open(redis.Config{
 		URL: s.Store.URL, CAFile: s.Store.CAFile, Namespace: s.Broker.Namespace,

@@ -21,5 +21,9 @@ func (s *server) giveToNobody() error {
 
 // writeFile puts a file in the server's folder, for whichever user owns that.
 func (s *server) writeFile(name, text string) error {
-	return os.WriteFile(s.path(name), []byte(text), 0o644)
+	err := os.WriteFile(s.path(name), []byte(text), 0o600)
+	if err == nil && s.user != nil {
+		err = os.Chown(s.path(name), nobody, nobody)
+	}
+	return err
 }

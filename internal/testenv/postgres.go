@@ -194,6 +194,17 @@ func (p *Postgres) SetReadOnly(on bool) error {
 		"SELECT pg_reload_conf()")
 }
 
+// ServeTLS has the server offer TLS with a certificate and its key, within moments.
+func (p *Postgres) ServeTLS(certFile, keyFile string) error {
+	for name, file := range map[string]string{"data/server.crt": certFile, "data/server.key": keyFile} {
+		text, err := os.ReadFile(file)
+		if err = errors.Join(err, p.writeFile(name, string(text))); err != nil {
+			return err
+		}
+	}
+	return execSQL(p.AdminURL(), "ALTER SYSTEM SET ssl = on", "SELECT pg_reload_conf()")
+}
+
 // NewPgBouncer puts a PgBouncer in transaction mode in front of the server until the test ends, and returns what
 // [Postgres.URL] becomes through it.
 func (p *Postgres) NewPgBouncer(tb testing.TB) string {
