@@ -6,9 +6,11 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"example.com/webhooks/internal/app"
 	"example.com/webhooks/internal/handlers"
+	"example.com/webhooks/internal/parse"
 	"example.com/webhooks/internal/settings"
 )
 
@@ -38,6 +40,28 @@ func group(name, summary string, members ...*cobra.Command) *cobra.Command {
 	}
 	cmd.AddCommand(members...)
 	return cmd
+}
+
+// widenDurationFlags makes each duration flag of a command, and of those below it, read what a variable does: 7d.
+func widenDurationFlags(cmd *cobra.Command) {
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Value.Type() == "duration" {
+			flag.Value = durationFlag{flag.Value}
+		}
+	})
+	for _, member := range cmd.Commands() {
+		widenDurationFlags(member)
+	}
+}
+
+type durationFlag struct{ pflag.Value }
+
+func (f durationFlag) Set(text string) error {
+	duration, err := parse.Duration(text)
+	if err != nil {
+		return err
+	}
+	return f.Value.Set(duration.String())
 }
 
 func loadEnvFiles(cmd *cobra.Command) error {

@@ -46,6 +46,7 @@ func rootCommand() *cobra.Command {
 	root.Version = currentBuild().Version
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentFlags().StringArray("env-file", nil, "load variables from this `file`; those already set win")
+	widenDurationFlags(root)
 	return root
 }
 

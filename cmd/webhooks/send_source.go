@@ -18,6 +18,7 @@ import (
 	"example.com/webhooks/internal/app"
 	"example.com/webhooks/internal/ingress"
 	"example.com/webhooks/internal/ingress/provider"
+	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -104,8 +105,8 @@ func (o *sendOptions) post(cmd *cobra.Command, s app.Settings, headers map[strin
 }
 
 // localURL turns an address to listen on into one to call.
-func localURL(addr string) string {
-	host, port, _ := net.SplitHostPort(addr)
+func localURL(addr settings.Address) string {
+	host, port, _ := net.SplitHostPort(string(addr))
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}

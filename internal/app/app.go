@@ -34,11 +34,11 @@ func (a *App) Run(ctx context.Context) error {
 	defer a.shutdown()
 
 	// The listeners open first: while the broker is away, probes get an answer and providers get a 503.
-	if err := a.serve(ctx, "ADMIN_ADDR", a.Settings.AdminAddr, a.Admin.Serve, fail); err != nil {
+	if err := a.serve(ctx, "ADMIN_ADDR", string(a.Settings.AdminAddr), a.Admin.Serve, fail); err != nil {
 		return err
 	}
 	if len(a.Settings.ActiveSources()) > 0 {
-		if err := a.serve(ctx, "HTTP_ADDR", a.Settings.Ingress.Addr, a.Ingress.Serve, fail); err != nil {
+		if err := a.serve(ctx, "HTTP_ADDR", string(a.Settings.Ingress.Addr), a.Ingress.Serve, fail); err != nil {
 			return err
 		}
 	}

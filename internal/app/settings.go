@@ -14,6 +14,7 @@ import (
 	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/ops/metrics"
 	"example.com/webhooks/internal/ops/topology"
+	"example.com/webhooks/internal/parse"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"
@@ -29,12 +30,12 @@ type Settings struct {
 	Metrics  metrics.Settings
 	Topology topology.Settings
 
-	AdminAddr     string        `env:"ADMIN_ADDR" envDefault:"127.0.0.1:9090" doc:"Where /healthz, /readyz and /metrics are served."`
-	ShutdownGrace time.Duration `env:"SHUTDOWN_GRACE" envDefault:"35s" doc:"How long running attempts get to finish after SIGTERM."`
-	LogLevel      slog.Level    `env:"LOG_LEVEL" envDefault:"info" doc:"One of debug, info, warn and error."`
-	LogFormat     LogFormat     `env:"LOG_FORMAT" envDefault:"auto" doc:"One of json, text and auto, which is text on a terminal."`
-	RunRoutes     Selection     `env:"ROUTES" envDefault:"all" doc:"The routes that this process runs: a comma list, all or none."`
-	RunSources    Selection     `env:"SOURCES" envDefault:"all" doc:"The sources that this process serves: a comma list, all or none."`
+	AdminAddr     settings.Address `env:"ADMIN_ADDR" envDefault:"127.0.0.1:9090" doc:"Where /healthz, /readyz and /metrics are served. A port alone stays on loopback."`
+	ShutdownGrace time.Duration    `env:"SHUTDOWN_GRACE" envDefault:"35s" doc:"How long running attempts get to finish after SIGTERM."`
+	LogLevel      slog.Level       `env:"LOG_LEVEL" envDefault:"info" doc:"One of debug, info, warn and error."`
+	LogFormat     LogFormat        `env:"LOG_FORMAT" envDefault:"auto" doc:"One of json, text and auto, which is text on a terminal."`
+	RunRoutes     Selection        `env:"ROUTES" envDefault:"all" doc:"The routes that this process runs: a comma list, all or none."`
+	RunSources    Selection        `env:"SOURCES" envDefault:"all" doc:"The sources that this process serves: a comma list, all or none."`
 
 	// All that are defined, whichever of them this process runs.
 	Routes  []RouteSettings
@@ -69,14 +70,10 @@ func LoadSettings(environ []string, handlers []webhook.Route) (Settings, error) 
 
 // Problems returns what is wrong with the process's own settings.
 func (s Settings) Problems() map[string]error {
-	problems := map[string]error{}
-	if !settings.IsAddress(s.AdminAddr) {
-		problems["ADMIN_ADDR"] = fmt.Errorf("is %q, and must be an address such as 127.0.0.1:9090 or :9090", s.AdminAddr)
-	}
 	if s.ShutdownGrace < 0 {
-		problems["SHUTDOWN_GRACE"] = errors.New("must not be negative")
+		return map[string]error{"SHUTDOWN_GRACE": errors.New("must not be negative")}
 	}
-	return problems
+	return nil
 }
 
 // ActiveRoutes returns the routes that this process runs.
@@ -135,7 +132,7 @@ func (s Selection) Has(name string) bool {
 
 // UnmarshalText reads a comma list.
 func (s *Selection) UnmarshalText(text []byte) error {
-	*s = strings.Fields(strings.ToLower(strings.ReplaceAll(string(text), ",", " ")))
+	*s = parse.List(strings.Join(strings.Fields(strings.ToLower(string(text))), ","))
 	if len(*s) == 0 || len(*s) > 1 && (slices.Contains(*s, "all") || slices.Contains(*s, "none")) {
 		return errors.New("must be a list of names, or all, or none")
 	}

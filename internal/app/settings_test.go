@@ -27,8 +27,21 @@ func TestSettingsNeedNoVariables(t *testing.T) {
 	t.Parallel()
 	s, err := app.LoadSettings(nil, nil)
 	require.NoError(t, err)
-	assert.Equal(t, "127.0.0.1:9090", s.AdminAddr)
+	assert.EqualValues(t, "127.0.0.1:9090", s.AdminAddr)
 	assert.Greater(t, s.ShutdownGrace, webhook.DefaultPolicy().Timeout)
+}
+
+func TestAPortAloneKeepsTheDefaultHost(t *testing.T) {
+	t.Parallel()
+	s, err := loadWith("ADMIN_ADDR=9191", "HTTP_ADDR=8181")
+	require.NoError(t, err)
+	assert.EqualValues(t, "127.0.0.1:9191", s.AdminAddr)
+	assert.EqualValues(t, ":8181", s.Ingress.Addr)
+
+	s, err = loadWith("ADMIN_ADDR=:9191", "HTTP_ADDR=[::1]:8181")
+	require.NoError(t, err)
+	assert.EqualValues(t, ":9191", s.AdminAddr)
+	assert.EqualValues(t, "[::1]:8181", s.Ingress.Addr)
 }
 
 func TestVariablesOverrideAHandlersPolicy(t *testing.T) {
@@ -101,7 +114,7 @@ func TestSettingsProblems(t *testing.T) {
 		"SOURCE_GH_PROVIDER=github":                    "WEBHOOKS_SOURCE_GH_SECRETS would define it",
 		"ROUTES=invoice":                               "the routes are invoice_paid",
 		"ROUTES=none,invoice_paid":                     "or all, or none",
-		"ADMIN_ADDR=9090":                              "such as 127.0.0.1:9090",
+		"ADMIN_ADDR=90900":                             "such as 127.0.0.1:9090",
 		"ADMIN_ADDR=:90900":                            "such as 127.0.0.1:9090",
 		"ADMIN_ADDR=http://localhost":                  "such as 127.0.0.1:9090",
 		"LOG_FORMAT=xml":                               "must be auto, json or text",

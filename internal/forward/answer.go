@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/webhooks/internal/parse"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -98,6 +99,6 @@ func parseWait(value string, now time.Time) time.Duration {
 			return date.Sub(now)
 		}
 	}
-	wait, _ := time.ParseDuration(value)
+	wait, _ := parse.Duration(value)
 	return wait
 }

@@ -14,6 +14,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"example.com/webhooks/internal/parse"
 	"example.com/webhooks/internal/settings"
 )
 
@@ -65,10 +66,7 @@ func (s Settings) Problems() map[string]error {
 // nodes parses the URLs. Its errors quote nothing, since any part of a malformed URL may be part of a password.
 func (s Settings) nodes() ([]node, error) {
 	var nodes []node
-	for raw := range strings.SplitSeq(s.URL, ",") {
-		if raw = strings.TrimSpace(raw); raw == "" {
-			continue
-		}
+	for _, raw := range parse.List(s.URL) {
 		uri, err := amqp.ParseURI(raw)
 		_, rest, hasScheme := strings.Cut(raw, "://")
 		// After an unencoded / or ? in a password, the rest of it would pass for a virtual host or a query.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"example.com/webhooks/internal/parse"
 )
 
 const (
@@ -67,7 +69,7 @@ func parts(secret string) []string {
 	keep := func(shortest int, texts ...string) {
 		found = append(found, slices.DeleteFunc(texts, func(text string) bool { return len(text) < shortest })...)
 	}
-	for _, entry := range splitList(secret) {
+	for _, entry := range parse.List(secret) {
 		keep(shortestSecret, entry)
 		address, err := url.Parse(entry)
 		if err != nil || address.Host == "" {
@@ -102,7 +104,7 @@ func mask(name, text string, field reflect.StructField, content reflect.Value) s
 	case text == "" || !strings.HasSuffix(name, "URL"):
 		return Masked
 	}
-	entries := splitList(text)
+	entries := parse.List(text)
 	for i, entry := range entries {
 		address, err := url.Parse(entry)
 		// An @ after the host may end a password that was not encoded, whose start has been taken for the host.

@@ -7,6 +7,8 @@
 package settings
 
 import (
+	"cmp"
+	"encoding"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,6 +18,8 @@ import (
 	"strings"
 
 	"github.com/caarlos0/env/v11"
+
+	"example.com/webhooks/internal/parse"
 )
 
 // Prefix starts the name of every variable.
@@ -72,8 +76,8 @@ func (l *Loader) Load(prefix string, target any) {
 func (l *Loader) loadField(prefix, name string, field reflect.StructField, content reflect.Value) error {
 	variable := Variable{Name: prefix + name, Doc: field.Tag.Get("doc"), Secret: field.Tag.Get("secret") == "true"}
 	text, err := l.lookUp(variable)
-	if err == nil && (text != "" || content.IsZero()) {
-		err = parse(name, text, field, content)
+	if err == nil {
+		err = set(name, text, field, content)
 	}
 	variable.Set = text != ""
 	variable.Value = format(content)
@@ -106,23 +110,31 @@ func (l *Loader) lookUp(v Variable) (string, error) {
 	return text, nil
 }
 
-// parse gives caarlos0/env one field at a time, because its errors name a Go field and not the variable. A value
-// that does not parse leaves the default in place, so it causes no further problems.
-func parse(name, text string, field reflect.StructField, content reflect.Value) error {
-	values := map[string]string{}
-	if text != "" {
-		values[name] = text
+// set gives caarlos0/env one field at a time, because its errors name a Go field and not the variable. A value that
+// does not parse leaves the default in place, so it causes no further problems.
+func set(name, text string, field reflect.StructField, content reflect.Value) error {
+	_, readsItself := content.Addr().Interface().(encoding.TextUnmarshaler)
+	if kind := content.Kind(); !readsItself && (kind == reflect.Slice || kind == reflect.Map) {
+		separator := cmp.Or(field.Tag.Get("envSeparator"), ",")
+		text = strings.Join(parse.ListBy(text, separator), separator)
 	}
-	holder := reflect.New(reflect.StructOf([]reflect.StructField{{Name: "Value", Type: field.Type, Tag: field.Tag}}))
-	options := env.Options{Environment: values, FuncMap: parsers}
-	if field.Tag.Get("envSeparator") != "" {
-		options.FuncMap = nil // ours would split at commas all the same
-	}
-	if err := env.ParseWithOptions(holder.Interface(), options); err != nil {
+	read := func(values map[string]string) error {
+		holder := reflect.New(reflect.StructOf([]reflect.StructField{{Name: "Value", Type: field.Type, Tag: field.Tag}}))
+		holder.Elem().Field(0).Set(content)
+		err := env.ParseWithOptions(holder.Interface(), env.Options{Environment: values, FuncMap: parsers})
+		if err == nil {
+			content.Set(holder.Elem().Field(0))
+		}
 		return err
 	}
-	content.Set(holder.Elem().Field(0))
-	return nil
+	var err error
+	if content.IsZero() {
+		err = read(map[string]string{}) // the default, on which an [Address] builds
+	}
+	if text != "" {
+		err = read(map[string]string{name: text})
+	}
+	return err
 }
 
 // Names returns the names in the environment, sorted, whether or not anything reads them.

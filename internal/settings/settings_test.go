@@ -63,10 +63,19 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 func TestAListMayHaveItsOwnSeparator(t *testing.T) {
 	t.Parallel()
 	var got struct {
-		Names []string `env:"NAMES" envSeparator:";"`
+		Names []string        `env:"NAMES" envSeparator:";"`
+		Waits []time.Duration `env:"WAITS" envSeparator:"|"`
+		Flags []bool          `env:"FLAGS" envSeparator:" "`
+		Ports []int           `env:"PORTS" envDefault:"1"`
+		Quota map[string]int  `env:"QUOTA" envDefault:"z:9"`
 	}
-	require.NoError(t, load(&got, "WEBHOOKS_NAMES=a,b;c").Err())
-	assert.Equal(t, []string{"a,b", "c"}, got.Names)
+	require.NoError(t, load(&got, "WEBHOOKS_NAMES=a,b ;; c\r\nd;", "WEBHOOKS_WAITS=7d | 30 S", "WEBHOOKS_FLAGS=yes  off",
+		"WEBHOOKS_PORTS=80, 443,", "WEBHOOKS_QUOTA=a:1, b:2,").Err())
+	assert.Equal(t, []string{"a,b", "c", "d"}, got.Names)
+	assert.Equal(t, []time.Duration{168 * time.Hour, 30 * time.Second}, got.Waits)
+	assert.Equal(t, []bool{true, false}, got.Flags)
+	assert.Equal(t, []int{80, 443}, got.Ports)
+	assert.Equal(t, map[string]int{"a": 1, "b": 2}, got.Quota)
 }
 
 func TestEveryProblemIsListedByName(t *testing.T) {
@@ -76,7 +85,7 @@ func TestEveryProblemIsListedByName(t *testing.T) {
   WEBHOOKS_DB_POOL: must be at least 1
   WEBHOOKS_EAGER: "maybe" is neither true nor false
   WEBHOOKS_PIN: the value is not a valid int
-  WEBHOOKS_WAIT: "30" is not a duration such as 500ms, 30s, 5m or 48h`)
+  WEBHOOKS_WAIT: "30" is not a duration such as 500ms, 30s, 5m, 48h or 7d`)
 }
 
 func TestLoadReadsTheProcessEnvironment(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/caarlos0/env/v11"
+
+	"example.com/webhooks/internal/parse"
 )
 
 // Variable describes one setting.
@@ -38,17 +40,8 @@ func (v Variable) Forms() []string {
 
 // parsers take values as people type them, where those of caarlos0/env are stricter or say less.
 var parsers = map[reflect.Type]env.ParserFunc{
-	reflect.TypeFor[time.Duration](): parseDuration,
+	reflect.TypeFor[time.Duration](): func(text string) (any, error) { return parse.Duration(text) },
 	reflect.TypeFor[bool]():          parseBool,
-	reflect.TypeFor[[]string]():      func(text string) (any, error) { return splitList(text), nil },
-}
-
-func parseDuration(text string) (any, error) {
-	duration, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
-	if err != nil {
-		return nil, fmt.Errorf("%q is not a duration such as 500ms, 30s, 5m or 48h", text)
-	}
-	return duration, nil
 }
 
 func parseBool(text string) (any, error) {
@@ -61,22 +54,22 @@ func parseBool(text string) (any, error) {
 	return nil, fmt.Errorf("%q is neither true nor false", text)
 }
 
-// IsAddress reports whether text is an address to listen on: host:port, or :port.
-func IsAddress(text string) bool {
-	_, port, splitErr := net.SplitHostPort(text)
-	_, portErr := strconv.ParseUint(port, 10, 16)
-	return splitErr == nil && portErr == nil
-}
+// Address is where a server listens: host:port, or :port for every interface.
+type Address string
 
-// splitList splits at commas and line breaks, as a _FILE often has one entry to a line.
-func splitList(text string) []string {
-	var items []string
-	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
+// UnmarshalText also reads a port alone, which keeps the default's host. So moving a loopback address to another port
+// does not open it to the network.
+func (a *Address) UnmarshalText(text []byte) error {
+	host, port, err := net.SplitHostPort(string(text))
+	if err != nil {
+		host, _, _ = net.SplitHostPort(string(*a))
+		port = string(text)
 	}
-	return items
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return fmt.Errorf("is %q, and must be a port, or an address such as 127.0.0.1:9090 or :9090", text)
+	}
+	*a = Address(net.JoinHostPort(host, port))
+	return nil
 }
 
 // format writes a value as it would be typed.

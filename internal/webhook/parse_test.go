@@ -54,7 +54,9 @@ func FuzzSchedule(f *testing.F) {
 		"none,1s":                         refused,
 		" , ":                             refused, // would quietly turn retries off
 		"10":                              refused,
-		"1d":                              refused,
+		"1d, 1 week,5 Min":                "24h,168h,5m",
+		"10s\r\n1m":                       "10s,1m",
+		"10s 1m":                          refused,
 		"0s":                              refused,
 		"-1s":                             refused,
 		"1500us":                          refused,
@@ -65,6 +67,7 @@ func FuzzSchedule(f *testing.F) {
 func FuzzRate(f *testing.F) {
 	fuzzParser[webhook.Rate](f, map[string]string{
 		"100/s": "100/s", "\t600 / M\r\n": "10/s", "5/10s": "0.5/s", "5/.5s": "10/s", "NONE": "none",
+		"600/min": "10/s", "3600 per hour": "1/s", "5 / 10 seconds": "0.5/s", "86400/day": "1/s", "1/month": refused,
 		"100": refused, "0/s": refused, "-1/s": refused, "1/0s": refused, "inf/s": refused, "nan/s": refused, "/s": refused,
 	})
 }

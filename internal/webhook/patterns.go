@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"example.com/webhooks/internal/parse"
 )
 
 // Patterns is a list of AMQP topic patterns: words between dots, where * stands for one word and # for any number.
@@ -46,7 +48,7 @@ func matchWords(pattern, key []string) bool {
 
 // UnmarshalText reads a comma list.
 func (p *Patterns) UnmarshalText(text []byte) error {
-	*p = splitList(string(text))
+	*p = parse.List(string(text))
 	return p.check()
 }
 

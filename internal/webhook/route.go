@@ -3,10 +3,11 @@ package webhook
 import (
 	"context"
 	"reflect"
-	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"example.com/webhooks/internal/parse"
 )
 
 // Route is a named subscription. Its queues, settings and metrics follow from its name.
@@ -34,7 +35,7 @@ func On[T any](name, pattern string, fn func(context.Context, Event[T]) error, o
 // Raw routes the events that match pattern to a plain Watermill handler. [EventOf] describes its message.
 func Raw(name, pattern string, fn message.NoPublishHandlerFunc, opts ...Option) Route {
 	route := Route{Name: name, Handler: fn, Policy: DefaultPolicy()}
-	route.Match = splitList(pattern)
+	route.Match = parse.List(pattern)
 	for _, opt := range opts {
 		opt(&route)
 	}
@@ -67,15 +68,4 @@ func OrderBy(field Field) Option { return func(r *Route) { r.OrderBy = field } }
 // Use runs Watermill middleware around each of the route's attempts.
 func Use(middleware ...message.HandlerMiddleware) Option {
 	return func(r *Route) { r.Middleware = append(r.Middleware, middleware...) }
-}
-
-// splitList splits at commas, and ignores spaces and empty entries.
-func splitList(text string) []string {
-	var items []string
-	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
 }

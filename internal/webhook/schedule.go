@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"example.com/webhooks/internal/parse"
 )
 
 const maxWait = 30 * 24 * time.Hour
@@ -32,7 +34,7 @@ func (s Schedule) TierFor(wait time.Duration) time.Duration {
 // UnmarshalText reads a comma list of durations, or "none".
 func (s *Schedule) UnmarshalText(text []byte) error {
 	*s = Schedule{}
-	items := splitList(strings.ToLower(string(text)))
+	items := parse.List(strings.ToLower(string(text)))
 	if slices.Equal(items, []string{"none"}) {
 		return nil
 	}
@@ -40,9 +42,9 @@ func (s *Schedule) UnmarshalText(text []byte) error {
 		return errors.New(`has no waits: write a list such as 10s,1m,5m, or "none" for a single attempt`)
 	}
 	for _, item := range items {
-		wait, err := time.ParseDuration(item)
+		wait, err := parse.Duration(item)
 		if err != nil {
-			return fmt.Errorf("%q is not a wait such as 500ms, 10s, 5m or 48h", item)
+			return err
 		}
 		*s = append(*s, wait)
 	}
@@ -69,7 +71,8 @@ func (s Schedule) check() error {
 	return nil
 }
 
-// FormatWait writes a wait in the largest unit that divides it, such as 90s or 2h. Queue names are made of it.
+// FormatWait writes a wait in the largest unit that divides it, such as 90s or 2h. Queue names are made of it, so
+// a day must stay 24h: under another name, the events that wait in that queue would be left behind.
 func FormatWait(wait time.Duration) string {
 	switch {
 	case wait%time.Hour == 0:

@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
+
+	"example.com/webhooks/internal/parse"
 )
 
 // shape is the keys that a type can read of a JSON object, each with the shape of its value. A nil shape may read
@@ -51,7 +53,7 @@ func shapeOf(t reflect.Type, levels int) shape {
 }
 
 func onlyPlainOptions(options string) bool {
-	return !slices.ContainsFunc(splitList(options), func(option string) bool {
+	return !slices.ContainsFunc(parse.List(options), func(option string) bool {
 		return option != "omitempty" && option != "omitzero" && option != "string"
 	})
 }

@@ -51,9 +51,9 @@ func testKubernetes(t *testing.T, image *containerImage) {
 	address := func(port gjson.Result) string {
 		return ":" + worker.Get(fmt.Sprintf("ports.#(name==%q).containerPort", port.Str)).String()
 	}
-	assert.Equal(t, settings.Ingress.Addr, address(objects["Service"].Get("spec.ports.0.targetPort")))
+	assert.EqualValues(t, settings.Ingress.Addr, address(objects["Service"].Get("spec.ports.0.targetPort")))
 	for probe, path := range map[string]string{"livenessProbe": "/healthz", "readinessProbe": "/readyz"} {
-		assert.Equal(t, settings.AdminAddr, address(worker.Get(probe+".httpGet.port")))
+		assert.EqualValues(t, settings.AdminAddr, address(worker.Get(probe+".httpGet.port")))
 		assert.Equal(t, path, worker.Get(probe+".httpGet.path").Str)
 	}
 	labels := objects["Deployment"].Get("spec.template.metadata.labels").Raw
@@ -66,7 +66,7 @@ func testKubernetes(t *testing.T, image *containerImage) {
 		options["ScaledObject"].Get("spec.triggers.0.metadata.queueName").Str)
 	assert.FileExists(t, filepath.Join(secrets, options["TriggerAuthentication"].Get("spec.secretTargetRef.0.key").Str))
 	assert.JSONEq(t, labels, options["PodMonitor"].Get("spec.selector.matchLabels").Raw)
-	assert.Equal(t, settings.AdminAddr, address(options["PodMonitor"].Get("spec.podMetricsEndpoints.0.port")))
+	assert.EqualValues(t, settings.AdminAddr, address(options["PodMonitor"].Get("spec.podMetricsEndpoints.0.port")))
 
 	s := newSite(t)
 	env = append(relocate(t, env, "http://billing", s.Downstream.URL), s.local()...)

@@ -2,12 +2,11 @@ package dlq
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"example.com/webhooks/internal/parse"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -95,19 +94,9 @@ func ParseReason(text string) (webhook.Reason, error) {
 	return reason, nil
 }
 
-var daysPattern = regexp.MustCompile(`^(\d{1,4})([dw])$`)
-
 // ParseTime reads an age such as 90m, 12h, 30d or 2w, a date, or a date and time. Without a zone, it is UTC.
 func ParseTime(text string, now time.Time) (time.Time, error) {
-	compact := strings.ToLower(strings.Join(strings.Fields(text), ""))
-	if m := daysPattern.FindStringSubmatch(compact); m != nil {
-		days, _ := strconv.Atoi(m[1])
-		if m[2] == "w" {
-			days *= 7
-		}
-		return now.UTC().AddDate(0, 0, -days), nil
-	}
-	if age, err := time.ParseDuration(compact); err == nil && age >= 0 && compact != "0" {
+	if age, err := parse.Duration(text); err == nil && age >= 0 && strings.TrimSpace(text) != "0" {
 		return now.Add(-age), nil
 	}
 	stamp := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
