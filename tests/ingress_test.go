@@ -201,3 +201,24 @@ func TestIngressKeepsWhatDoesNotParseOrMatch(t *testing.T) {
 	assert.Equal(t, "github.star", rig.Broker.Take(rig.Name(webhook.Unrouted), 1)[0].RoutingKey)
 	assert.Empty(t, rig.Downstream.Calls())
 }
+
+func TestIngressAnswersProbesAndOutlastsIdleConnections(t *testing.T) {
+	t.Parallel()
+	rig := withSources(harness.New(t))
+	rig.Env["HTTP_MAX_CONNECTIONS"] = "40"
+	worker := rig.Start()
+
+	for i := range 50 {
+		balancer := &http.Client{Transport: &http.Transport{}} // keeps its connection open
+		t.Cleanup(balancer.CloseIdleConnections)
+		response, err := balancer.Get(worker.IngressURL + []string{"/healthz", "/readyz"}[i%2])
+		require.NoError(t, err)
+		body, _ := io.ReadAll(response.Body)
+		response.Body.Close()
+		assert.Equal(t, "200 ok\n", fmt.Sprint(response.StatusCode, " ", string(body)))
+	}
+
+	hook{body: `{}`}.mustPost(t, worker)
+	_, metrics := worker.Admin("/metrics")
+	assert.NotContains(t, metrics, "unknown_source")
+}

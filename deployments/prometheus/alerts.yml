@@ -164,9 +164,9 @@ groups:
 
       - alert: WebhooksIngressRefusing
         expr: |
-          sum by (job, source) (rate(webhooks_ingress_requests_total{source!="", code=~"401|413|5.."}[15m]))
+          sum by (job, source) (rate(webhooks_ingress_requests_total{code=~"401|413|5.."}[15m]))
             > 0.1 * sum by (job, source) (rate(webhooks_ingress_requests_total[15m]))
         for: 15m
         labels: { severity: ticket }
         annotations:
-          summary: "Source {{ $labels.source }} refuses over a tenth of its requests."
+          summary: "{{ with $labels.source }}Source {{ . }}{{ else }}The ingress{{ end }} refuses over a tenth of its requests."

@@ -51,7 +51,8 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		cleanup()
 		return nil, nil, err
 	}
-	server, err := newIngress(s, broker, registry, tracer, log)
+	health := newHealth(s, broker, worker, watchedStore)
+	server, err := newIngress(s, broker, health, registry, tracer, log)
 	if err != nil {
 		cleanup4()
 		cleanup3()
@@ -59,7 +60,6 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		cleanup()
 		return nil, nil, err
 	}
-	health := newHealth(s, broker, worker, watchedStore)
 	queues := newQueueMetrics(s, registry, log)
 	console, cleanup5, err := newConsole(s, log)
 	if err != nil {

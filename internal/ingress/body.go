@@ -3,91 +3,77 @@ package ingress
 import (
 	"errors"
 	"io"
-	"net"
+	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/valyala/fasthttp"
 )
 
 const (
-	// smallBody is what a request may hold without asking, so no upload can keep an ordinary webhook out.
-	smallBody = 64 << 10
+	// freeBody is how much of a body a request may hold outside the budget. Every connection may hold that much.
+	freeBody = 16 << 10
+	// Bodies of up to smallBody may overdraw the budget by smallReserve, so large uploads cannot keep them out.
+	smallBody    = 64 << 10
+	smallReserve = 32 << 20
 
-	// While others wait for memory, an upload that takes longer than strideTime over a stride loses its share.
+	// While another body waits for memory, an upload that takes longer than strideTime over a stride is cut off.
 	stride     = 256 << 10
 	strideTime = time.Second
 
-	memoryWait  = 2 * time.Second
-	memoryPoll  = 10 * time.Millisecond
-	discardTime = 400 * time.Millisecond
+	memoryWait = 2 * time.Second
+	memoryPoll = 10 * time.Millisecond
 )
 
 var (
 	errTooLarge = errors.New("the body is over the limit")
 	errNoMemory = errors.New("there is no memory for the body")
 
-	smallBuffers = sync.Pool{New: func() any { return new([smallBody]byte) }}
+	freeBuffers = sync.Pool{New: func() any { return new([freeBody]byte) }}
 )
 
-// memory is the budget that large bodies share, from their arrival until the broker has confirmed them.
+// memory is the budget that bodies share, from their arrival until the broker has confirmed them.
 type memory struct {
 	mu      sync.Mutex
 	free    int
-	reading map[*upload]struct{} // those that hold a share and are waiting for their sender
-}
-
-func newMemory(size int) *memory {
-	return &memory{free: size, reading: map[*upload]struct{}{}}
+	reading map[*upload]time.Time // when each upload that holds a share began its current stride
 }
 
 // upload is one request's body.
 type upload struct {
-	bytes []byte
-
-	memory   *memory
-	conn     net.Conn
-	small    *[smallBody]byte
-	share    int
-	progress atomic.Pointer[time.Time] // when the current stride began
+	bytes  []byte
+	share  int // of the budget
+	memory *memory
+	w      http.ResponseWriter // sets the connection's deadline
 }
 
-func (m *memory) newUpload(conn net.Conn) *upload {
-	small, _ := smallBuffers.Get().(*[smallBody]byte)
-	return &upload{memory: m, conn: conn, small: small, bytes: small[:0]}
-}
-
-// read takes in a body of the declared length, which is negative for a chunked one. It asks for memory only once the
-// sender has filled what it has, so declaring a large body reserves nothing.
-func (u *upload) read(stream io.Reader, declared, limit int) error {
-	if declared > limit {
+// read takes in the body. It asks for memory only once the sender has filled the buffer that it has, so declaring a
+// large body reserves nothing.
+func (u *upload) read(r *http.Request, limit int) error {
+	if r.ContentLength > int64(limit) {
 		return errTooLarge
 	}
-	defer u.stopReading()
-	for stream != nil && len(u.bytes) != declared {
-		if len(u.bytes) == cap(u.bytes) {
+	defer u.setReading(false)
+	for declared := int(r.ContentLength); len(u.bytes) != declared; {
+		before := len(u.bytes)
+		if before == cap(u.bytes) {
 			size := declared
-			if declared < 0 {
-				size = min(4*len(u.bytes), limit)
+			if declared < 0 { // chunked
+				size = min(4*before, limit)
 			}
 			if err := u.grow(size); err != nil {
 				return err
 			}
 		}
-		before := len(u.bytes)
-		n, err := stream.Read(u.bytes[before:cap(u.bytes)])
+		n, err := r.Body.Read(u.bytes[before:cap(u.bytes)])
 		u.bytes = u.bytes[:before+n]
-		if len(u.bytes)/stride != before/stride {
-			u.progress.Store(new(time.Now()))
-		}
 		switch {
 		case len(u.bytes) > limit:
 			return errTooLarge
-		case errors.Is(err, io.EOF) && len(u.bytes) >= declared:
+		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
 			return err
+		case len(u.bytes)/stride != before/stride:
+			u.setReading(true)
 		}
 	}
 	return nil
@@ -95,62 +81,61 @@ func (u *upload) read(stream io.Reader, declared, limit int) error {
 
 // grow moves the body to a buffer for size bytes, waiting a little for others to finish if it must.
 func (u *upload) grow(size int) error {
-	u.stopReading()
-	for deadline := time.Now().Add(memoryWait); !u.take(size - u.share); time.Sleep(memoryPoll) {
+	u.setReading(false)
+	for deadline := time.Now().Add(memoryWait); !u.reserve(size); time.Sleep(memoryPoll) {
 		if time.Now().After(deadline) {
 			return errNoMemory
 		}
 	}
+	u.setReading(true)
 	u.bytes = append(make([]byte, 0, size+1), u.bytes...) // the spare byte shows a chunked body to be over the limit
 	return nil
 }
 
-// take grants at most half of what is free, so that larger bodies always leave room for smaller ones. When it cannot,
-// it cuts off the uploads that have stalled.
-func (u *upload) take(more int) bool {
-	m, now := u.memory, time.Now()
+// reserve sets the upload's share to size. It adds at most half of what is free, so that larger bodies always leave
+// room for smaller ones. When it cannot, it cuts off the uploads that have stalled.
+func (u *upload) reserve(size int) bool {
+	more, m := size-u.share, u.memory
+	if more == 0 {
+		return true
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if more > m.free/2 {
-		for other := range m.reading {
-			if now.Sub(*other.progress.Load()) > strideTime {
-				_ = other.conn.SetReadDeadline(now)
-			}
-		}
-		return false
+	if more < 0 || more <= m.free/2 || size <= smallBody && more <= m.free+smallReserve {
+		m.free, u.share = m.free-more, size
+		return true
 	}
-	m.free -= more
-	u.share += more
-	u.progress.Store(&now)
-	m.reading[u] = struct{}{}
-	return true
+	for other, began := range m.reading {
+		if time.Since(began) > strideTime {
+			stopReading(other.w, 0)
+		}
+	}
+	return false
 }
 
-func (u *upload) stopReading() {
-	if u.share > 0 {
-		u.memory.mu.Lock()
-		defer u.memory.mu.Unlock()
+// setReading notes that a stride begins, or that the upload no longer waits for its sender.
+func (u *upload) setReading(reading bool) {
+	if u.share == 0 {
+		return
+	}
+	u.memory.mu.Lock()
+	defer u.memory.mu.Unlock()
+	if reading {
+		u.memory.reading[u] = time.Now()
+	} else {
 		delete(u.memory.reading, u)
 	}
 }
 
-// release gives the upload's share back.
-func (u *upload) release() {
-	if u.share > 0 {
-		u.memory.mu.Lock()
-		defer u.memory.mu.Unlock()
-		u.memory.free += u.share
-	}
+func stopReading(w http.ResponseWriter, after time.Duration) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(after)) // fails once the connection has closed
 }
-
-// recycle lets another request overwrite the body.
-func (u *upload) recycle() { smallBuffers.Put(u.small) }
 
 // discardBody reads on for a moment before a refusal. Closing a connection with data unread resets it, and the sender
 // would see that instead of the answer.
-func discardBody(ctx *fasthttp.RequestCtx) {
-	if stream := ctx.RequestBodyStream(); stream != nil {
-		_ = ctx.Conn().SetReadDeadline(time.Now().Add(discardTime))
-		_, _ = io.Copy(io.Discard, stream) // after an error fasthttp closes the connection
+func discardBody(w http.ResponseWriter, r *http.Request) {
+	stopReading(w, discardTime)
+	if r.Header.Get("Expect") == "" { // reading would invite the body
+		_, _ = io.Copy(io.Discard, r.Body)
 	}
 }

@@ -3,6 +3,7 @@ package ingress
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"strings"
 	"sync"
@@ -26,9 +27,9 @@ func (r *rig) stall(declared, sent int) net.Conn {
 
 func TestBodiesOfEverySizeArriveWhole(t *testing.T) {
 	t.Parallel()
-	for _, limit := range []int{100, smallBody, 4 * smallBody, mebibyte - 1} {
+	for _, limit := range []int{100, freeBody, smallBody, 4 * smallBody, mebibyte - 1} {
 		r := start(t, vars{"HTTP_MAX_BODY": fmt.Sprint(limit), "HTTP_BODY_MEMORY": fmt.Sprint(2 * limit)}, nil)
-		for _, size := range []int{0, 1, 2, smallBody - 1, smallBody, smallBody + 1, limit, limit + 1} {
+		for _, size := range []int{0, 1, 2, freeBody - 1, freeBody, freeBody + 1, smallBody + 1, limit, limit + 1} {
 			for _, declared := range []int{size, -1} {
 				body := strings.Repeat("0123456", size)[:size]
 				request := r.signed("github", "push", body)
@@ -118,7 +119,7 @@ func TestShutdownAnswersWhatItHasAndCutsOffStalledUploads(t *testing.T) {
 
 func TestShutdownBeforeServe(t *testing.T) {
 	t.Parallel()
-	server, err := New(parse[Settings](t, vars{}), nil, nil, prometheus.NewRegistry(), nil)
+	server, err := New(parse[Settings](t, vars{}), nil, nil, prometheus.NewRegistry(), slog.Default())
 	require.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
@@ -138,4 +139,25 @@ func TestALargeBodyGetsNoExtraTimeFromABrokerThatIsDown(t *testing.T) {
 
 	assert.Equal(t, 503, r.do(r.signed("github", "push", strings.Repeat(" ", 20*mebibyte))).Status)
 	assert.ErrorIs(t, <-ended, context.Canceled, "and not the longer deadline")
+}
+
+func TestSmallBodiesHaveABoundedReserve(t *testing.T) {
+	t.Parallel()
+	spent := &memory{}
+	assert.False(t, (&upload{memory: spent}).reserve(smallBody+1))
+	for range smallReserve / smallBody {
+		require.True(t, (&upload{memory: spent}).reserve(smallBody))
+	}
+	assert.False(t, (&upload{memory: spent}).reserve(smallBody))
+}
+
+func TestAnInflatedBatchCountsAgainstTheBudget(t *testing.T) {
+	t.Parallel()
+	r := start(t, vars{"HTTP_MAX_BODY": "1MiB", "HTTP_BODY_MEMORY": "4MiB"}, nil)
+	for size, status := range map[int]int{mebibyte: 202, 5 * mebibyte: 503} {
+		request := r.signed("cloudevents", "", gzipped(t, `[{"data":"`+strings.Repeat("x", size)+`"}]`))
+		request.Header.Set("Content-Type", "application/cloudevents-batch+json")
+		request.Header.Set("Content-Encoding", "gzip")
+		assert.Equal(t, status, r.do(request).Status)
+	}
 }

@@ -1,119 +1,145 @@
 package ingress
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
+	"path"
 	"runtime/debug"
 	"strings"
-	"sync"
+	"time"
 
-	"github.com/valyala/fasthttp"
+	"golang.org/x/sync/errgroup"
 
 	"example.com/webhooks/internal/ingress/provider"
 	"example.com/webhooks/internal/webhook"
 )
 
-func (s *Server) handle(ctx *fasthttp.RequestCtx) {
-	src := s.sourceOf(ctx)
+// ServeHTTP takes a source's webhook, or answers a load balancer's probe.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	began, target := time.Now(), path.Clean(r.URL.Path)
+	name, isHook := strings.CutPrefix(target, "/hooks/")
+	switch src := s.sources[strings.ToLower(name)]; {
+	case isHook && src != nil:
+		v := s.receive(w, r, src)
+		src.duration.Observe(time.Since(began).Seconds())
+		s.record(src, v, r.RemoteAddr)
+		v.write(w)
+	case target == "/readyz" && !s.Ready():
+		http.Error(w, "not ready", http.StatusServiceUnavailable) // this port is public, so it does not say why
+	case target == "/readyz", target == "/healthz":
+		fmt.Fprintln(w, "ok")
+	default:
+		discardBody(w, r)
+		v := refuse(unknownSource, http.StatusNotFound, "there is no such source")
+		s.record(&s.noSource, v, r.RemoteAddr)
+		v.write(w)
+	}
+}
+
+// receive takes a request from the first byte of its body to the broker's confirm.
+func (s *Server) receive(w http.ResponseWriter, r *http.Request, src *source) (v verdict) {
+	buffer, _ := freeBuffers.Get().(*[freeBody]byte)
+	body := &upload{bytes: buffer[:0], memory: &s.memory, w: w}
 	defer func() {
-		if recover() != nil { // fasthttp would let it end the process; its value may quote the request
-			v := refuse(failed, http.StatusInternalServerError, "internal error")
-			s.answer(ctx, src, v.because(fmt.Errorf("panic: %s", debug.Stack())), ctx.Time())
+		if recover() != nil { // net/http would log the value, which may quote the request, and answer nothing
+			v = refuse(failed, http.StatusInternalServerError, "internal error").because(errors.New(string(debug.Stack())))
+		}
+		body.reserve(0)
+		if v.cause == nil { // a publisher that failed may still be reading the body
+			freeBuffers.Put(buffer)
 		}
 	}()
-	s.answer(ctx, src, s.receive(ctx, src), ctx.Time())
-}
+	if err := body.read(r, int(s.settings.MaxBody)); err != nil {
+		return s.unread(w, r, err)
+	}
 
-// receive takes a request from its first byte to the broker's confirm.
-func (s *Server) receive(ctx *fasthttp.RequestCtx, src *source) verdict {
-	if src == nil {
-		discardBody(ctx)
-		return refuse(unknownSource, http.StatusNotFound, "there is no such source")
+	request := src.request(r.Method, r.URL.Path, make(map[string]string, len(r.Header)+1))
+	request.Query, request.Body, request.Header["host"] = r.URL.RawQuery, body.bytes, r.Host
+	for name, values := range r.Header {
+		request.Header[strings.ToLower(name)] = values[len(values)-1]
 	}
-	header := make(map[string]string, 16)
-	for name, value := range ctx.Request.Header.All() {
-		header[strings.ToLower(string(name))] = string(value)
-	}
-	r := src.request(string(ctx.Method()), string(ctx.Path()), header)
-	r.Query = string(ctx.URI().QueryString())
-
-	body := s.memory.newUpload(ctx.Conn())
-	defer body.release()
-	if err := body.read(ctx.RequestBodyStream(), ctx.Request.Header.ContentLength(), int(s.settings.MaxBody)); err != nil {
-		return s.unread(ctx, err)
-	}
-	r.Body = body.bytes
-
-	v := s.judge(src, r)
-	if v.cause == nil { // a publisher that failed may still be reading the body
-		body.recycle()
-	}
-	return v
-}
-
-func (s *Server) unread(ctx *fasthttp.RequestCtx, err error) verdict {
-	switch {
-	case errors.Is(err, errTooLarge):
-		discardBody(ctx)
-		return s.tooLarge()
-	case errors.Is(err, errNoMemory):
-		discardBody(ctx)
-		return refuse(overloaded, http.StatusServiceUnavailable, "too many large bodies are arriving at once")
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return refuse(badRequest, http.StatusRequestTimeout, "the body came too slowly")
-	default:
-		ctx.SetConnectionClose()
-		return refuse(badRequest, http.StatusBadRequest, "the body was cut short")
-	}
-}
-
-// judge decides a request that has been read.
-func (s *Server) judge(src *source, r *provider.Request) verdict {
-	if src.provider.Greet != nil {
-		if answer := src.provider.Greet(r); answer != nil {
-			return verdict{result: handshake, Answer: *answer}
-		}
-	}
-	if r.Method != http.MethodPost {
-		v := refuse(badRequest, http.StatusMethodNotAllowed, "send webhooks with POST")
-		v.Header = map[string]string{"Allow": http.MethodPost}
+	events, v := s.decode(src, request, body)
+	if len(events) == 0 {
 		return v
 	}
-	if err := src.verify(r); err != nil {
-		return refuse(unauthorized, http.StatusUnauthorized, err.Error())
-	}
-
-	events, answer := readEvents(src, r)
-	switch {
-	case answer.Status == http.StatusRequestEntityTooLarge:
-		return verdict{result: tooLarge, Answer: answer}
-	case answer.Status >= http.StatusBadRequest:
-		return verdict{result: badRequest, Answer: answer}
-	case len(events) == 0:
-		return verdict{result: handshake, Answer: answer}
-	}
-
-	switch queued, err := s.publish(src, r, events); {
+	switch err := s.publish(src, request, events); {
 	case errors.Is(err, webhook.ErrTooLarge):
 		return refuse(tooLarge, http.StatusRequestEntityTooLarge, "the body is too large for the broker").because(err)
 	case err != nil:
 		return refuse(unavailable, http.StatusServiceUnavailable, "the broker did not confirm the event").because(err)
-	case !queued:
-		return verdict{result: ignored, Answer: answer}
-	default:
-		return verdict{result: accepted, Answer: answer}
 	}
+	return v
 }
 
-// inflating lets one compressed body be read at a time, because each can grow far past the memory it was granted.
-var inflating sync.Mutex
+var noMemory = refuse(overloaded, http.StatusServiceUnavailable, "too many large bodies are arriving at once")
 
-func readEvents(src *source, r *provider.Request) ([]provider.Event, provider.Answer) {
-	if r.Header["content-encoding"] != "" {
-		inflating.Lock()
-		defer inflating.Unlock()
+// unread refuses a request whose body could not be taken in.
+func (s *Server) unread(w http.ResponseWriter, r *http.Request, err error) verdict {
+	switch {
+	case errors.Is(err, errTooLarge):
+		discardBody(w, r)
+		return refuse(tooLarge, http.StatusRequestEntityTooLarge, "the body is larger than "+s.settings.MaxBody.String())
+	case errors.Is(err, errNoMemory):
+		discardBody(w, r)
+		return noMemory
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return refuse(badRequest, http.StatusRequestTimeout, "the body came too slowly")
 	}
-	return src.provider.Read(r)
+	return refuse(badRequest, http.StatusBadRequest, "the body was cut short")
+}
+
+// decode returns the events to queue, and the verdict that stands once they are.
+func (s *Server) decode(src *source, r *provider.Request, body *upload) ([]provider.Event, verdict) {
+	// Inflating a body or parsing a form makes copies outside the budget, so only one request may make large ones.
+	if len(r.Body) > 1<<20 || r.Header["content-encoding"] != "" {
+		s.decoding.Lock()
+		defer s.decoding.Unlock()
+	}
+	events, v := src.read(r)
+	var kept int
+	for _, e := range events {
+		kept += len(e.Body)
+	}
+	if kept > len(r.Body) && !body.reserve(len(r.Body)+kept) { // a compressed batch is queued inflated
+		return nil, noMemory
+	}
+	return events, v
+}
+
+// publish returns once the broker has confirmed every event.
+func (s *Server) publish(src *source, r *provider.Request, events []provider.Event) error {
+	// A large body has to be compressed and written to disk, and its senders wait 10 s and never retry. So it gets
+	// more time, unless the broker is known to be down or blocked. A sender that hangs up cancels nothing.
+	extra := time.Duration(len(r.Body)/(4<<20)) * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), s.settings.ConfirmTimeout+extra)
+	defer cancel()
+	if extra > 0 {
+		defer time.AfterFunc(s.settings.ConfirmTimeout, func() {
+			if !s.BrokerReady() {
+				cancel()
+			}
+		}).Stop()
+	}
+
+	send := func(e provider.Event) error {
+		key, msg := routingKey(src.Name, e.Type), newMessage(ctx, src, r, e)
+		err := s.publisher.Publish(key, msg)
+		if err == nil {
+			s.log.LogAttrs(ctx, slog.LevelDebug, "event accepted", slog.String("id", msg.UUID), slog.String("event", key))
+		}
+		return err
+	}
+	if len(events) == 1 {
+		return send(events[0])
+	}
+	var batch errgroup.Group // its events share one deadline, so they must not wait for one another's confirms
+	batch.SetLimit(256)
+	for _, e := range events {
+		batch.Go(func() error { return send(e) })
+	}
+	return batch.Wait()
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -206,20 +207,25 @@ func TestCloudEventsModes(t *testing.T) {
 	assert.Len(t, r.published(), 2)
 }
 
+func gzipped(t *testing.T, text string) string {
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	_, err := io.WriteString(w, text)
+	require.NoError(t, errors.Join(err, w.Close()))
+	return zipped.String()
+}
+
 func TestAGzippedBodyIsReadButQueuedAsItCame(t *testing.T) {
 	t.Parallel()
 	r := start(t, nil, nil)
-	var zipped bytes.Buffer
-	w := gzip.NewWriter(&zipped)
-	_, err := io.WriteString(w, `{"id":"evt_1","type":"invoice.paid"}`)
-	require.NoError(t, errors.Join(err, w.Close()))
-	request := r.signed("stripe", "", zipped.String())
+	zipped := gzipped(t, `{"id":"evt_1","type":"invoice.paid"}`)
+	request := r.signed("stripe", "", zipped)
 	request.Header.Set("Content-Encoding", "gzip")
 	require.Equal(t, 200, r.do(request).Status)
 
 	msg := r.published()[0]
 	assert.Equal(t, "stripe.invoice.paid evt_1 gzip", msg.key+" "+msg.UUID+" "+msg.Metadata[webhook.HeaderContentEncoding])
-	assert.Equal(t, zipped.Bytes(), []byte(msg.Payload))
+	assert.Equal(t, zipped, string(msg.Payload))
 }
 
 func TestRoutingKeys(t *testing.T) {
@@ -254,4 +260,29 @@ func TestAnyTextGivesAValidKeyAndItsOwnID(t *testing.T) {
 			require.NotEqual(t, id, messageID(id), "a hashed id cannot be taken for one that was sent")
 		}
 	})
+}
+
+func TestProbesTellNoDetailAndAreNotCounted(t *testing.T) {
+	t.Parallel()
+	r := start(t, nil, nil)
+	probe := func(path string) string {
+		answer := httptest.NewRecorder()
+		r.server.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
+		return fmt.Sprint(answer.Code, " ", answer.Body)
+	}
+	assert.Equal(t, "200 ok\n", probe("/readyz"))
+	r.server.Ready = func() bool { return false }
+	assert.Equal(t, "503 not ready\n", probe("/readyz"))
+	assert.Equal(t, "200 ok\n", probe("/healthz"))
+	assert.NotContains(t, r.metrics(), "unknown_source")
+}
+
+func TestASourcesPathAsPeopleWriteIt(t *testing.T) {
+	t.Parallel()
+	r := start(t, nil, nil)
+	for _, path := range []string{"/hooks/GitHub", "/hooks/github/", "//hooks//github"} {
+		request := r.signed("github", "push", `{}`)
+		request.URL.Path = path
+		assert.Equal(t, 200, r.do(request).Status, path)
+	}
 }

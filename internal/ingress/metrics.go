@@ -2,7 +2,6 @@ package ingress
 
 import (
 	"strconv"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -20,7 +19,7 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 	return &metrics{
 		requests: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "webhooks_ingress_requests_total",
-			Help: "Requests to the ingress, by what became of them. The source is empty when there is no such source.",
+			Help: "Requests to the ingress, by what became of them. The source is empty when none is known.",
 		}, []string{"source", "result", "code"}),
 		duration: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "webhooks_ingress_request_duration_seconds",
@@ -43,13 +42,5 @@ func (m *metrics) add(src *source) {
 	m.requests.WithLabelValues(src.Name, string(unauthorized), "401")
 	m.requests.WithLabelValues(src.Name, string(tooLarge), "413")
 	m.requests.WithLabelValues(src.Name, string(unavailable), "503")
-}
-
-func (m *metrics) count(src *source, v verdict, took time.Duration) {
-	var name string
-	if src != nil {
-		name = src.Name
-		src.duration.Observe(took.Seconds())
-	}
-	m.requests.WithLabelValues(name, string(v.result), strconv.Itoa(v.Status)).Inc()
+	m.requests.WithLabelValues("", string(overloaded), "503")
 }

@@ -29,10 +29,7 @@ const (
 	oldSecret = "whsec_YW5vdGhlciB0ZXN0IGtleSBvZiAzMiBieXRlcywgdG9v"
 )
 
-func TestMain(m *testing.M) {
-	// fasthttp's housekeeping sleeps between rounds, and so outlives a server.
-	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("time.Sleep"))
-}
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 type vars = map[string]string
 

@@ -17,8 +17,8 @@ import (
 type Settings struct {
 	Addr           settings.Address `env:"HTTP_ADDR" envDefault:":8080" doc:"Where the ingress listens. It is opened only when there is a source."`
 	MaxBody        settings.Size    `env:"HTTP_MAX_BODY" envDefault:"26MiB" doc:"The largest request body. GitHub and GitLab send up to 25."`
-	BodyMemory     settings.Size    `env:"HTTP_BODY_MEMORY" envDefault:"128MiB" doc:"The memory that all bodies over 64 KiB share. At least twice HTTP_MAX_BODY."`
-	MaxConnections int              `env:"HTTP_MAX_CONNECTIONS" envDefault:"4096" doc:"Open connections. Further ones are answered 503."`
+	BodyMemory     settings.Size    `env:"HTTP_BODY_MEMORY" envDefault:"128MiB" doc:"The memory that all bodies over 16 KiB share. At least twice HTTP_MAX_BODY."`
+	MaxConnections int              `env:"HTTP_MAX_CONNECTIONS" envDefault:"4096" doc:"Open connections. Idle ones give way; when all are busy, further ones are answered 503."`
 	ReadTimeout    time.Duration    `env:"HTTP_READ_TIMEOUT" envDefault:"30s" doc:"The time that a sender has for its whole request."`
 	ConfirmTimeout time.Duration    `env:"HTTP_CONFIRM_TIMEOUT" envDefault:"2s" doc:"The wait for the broker's confirm before answering 503. Each full 4 MiB of body adds a second."`
 }

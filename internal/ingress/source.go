@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -51,6 +53,41 @@ func (src *source) request(method, path string, header map[string]string) *provi
 		Method: method, Path: path, Header: header,
 		Now: time.Now(), Tolerance: src.Tolerance, Options: &src.Options,
 	}
+}
+
+// read returns the events to queue from a request, and the verdict that stands once they are.
+func (src *source) read(r *provider.Request) ([]provider.Event, verdict) {
+	if src.provider.Greet != nil {
+		if answer := src.provider.Greet(r); answer != nil {
+			return nil, verdict{result: handshake, Answer: *answer}
+		}
+	}
+	if r.Method != http.MethodPost {
+		v := refuse(badRequest, http.StatusMethodNotAllowed, "send webhooks with POST")
+		v.Header = map[string]string{"Allow": http.MethodPost}
+		return nil, v
+	}
+	if err := src.verify(r); err != nil {
+		return nil, refuse(unauthorized, http.StatusUnauthorized, err.Error())
+	}
+
+	events, answer := src.provider.Read(r)
+	switch {
+	case answer.Status == http.StatusRequestEntityTooLarge:
+		return nil, verdict{result: tooLarge, Answer: answer}
+	case answer.Status >= http.StatusBadRequest:
+		return nil, verdict{result: badRequest, Answer: answer}
+	case len(events) == 0:
+		return nil, verdict{result: handshake, Answer: answer}
+	}
+	if events = slices.DeleteFunc(events, src.ignores); len(events) == 0 {
+		return nil, verdict{result: ignored, Answer: answer}
+	}
+	return events, verdict{result: accepted, Answer: answer}
+}
+
+func (src *source) ignores(e provider.Event) bool {
+	return len(src.ignored) > 0 && src.ignored.Match(routingKey(src.Name, e.Type))
 }
 
 // verify tries each secret in turn, and counts a use of the first that fits.

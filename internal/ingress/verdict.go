@@ -1,11 +1,10 @@
 package ingress
 
 import (
+	"io"
 	"net/http"
+	"strconv"
 	"strings"
-	"time"
-
-	"github.com/valyala/fasthttp"
 
 	"example.com/webhooks/internal/ingress/provider"
 )
@@ -21,7 +20,7 @@ const (
 	unknownSource result = "unknown_source"
 	tooLarge      result = "too_large"
 	badRequest    result = "bad_request"
-	overloaded    result = "overloaded"  // no memory for the body
+	overloaded    result = "overloaded"  // no room for the body or the connection
 	unavailable   result = "unavailable" // the broker did not confirm
 	failed        result = "failed"      // a bug
 )
@@ -45,30 +44,29 @@ func (v verdict) because(err error) verdict {
 	return v
 }
 
-func (s *Server) tooLarge() verdict {
-	return refuse(tooLarge, http.StatusRequestEntityTooLarge, "the body is larger than "+s.settings.MaxBody.String())
-}
-
-// answer writes the verdict, counts it and, if it is a refusal, logs it.
-func (s *Server) answer(ctx *fasthttp.RequestCtx, src *source, v verdict, began time.Time) {
-	ctx.SetStatusCode(v.Status)
-	ctx.SetBodyString(v.Body)
+func (v verdict) write(w http.ResponseWriter) {
 	for name, value := range v.Header {
-		ctx.Response.Header.Set(name, value)
+		w.Header().Set(name, value)
 	}
 	if v.Status == http.StatusServiceUnavailable {
-		ctx.Response.Header.Set("Retry-After", retryAfter)
+		w.Header().Set("Retry-After", retryAfter)
 	}
-	s.metrics.count(src, v, time.Since(began))
+	w.WriteHeader(v.Status)
+	_, _ = io.WriteString(w, v.Body) // fails only when the sender has gone
+}
 
-	if src == nil || v.Status < http.StatusBadRequest {
-		return
+// record counts a verdict, and logs it if it is a refusal. Scanners try every path, so a 404 is only counted.
+func (s *Server) record(src *source, v verdict, from string) {
+	s.metrics.requests.WithLabelValues(src.Name, string(v.result), strconv.Itoa(v.Status)).Inc()
+	switch v.result {
+	case accepted, ignored, handshake, unknownSource:
+	default:
+		sometimes, why := &src.logRefusal, strings.TrimSpace(v.Body)
+		if v.cause != nil {
+			sometimes, why = &src.logFailure, why+": "+v.cause.Error()
+		}
+		sometimes.Do(func() {
+			s.log.Warn("request refused", "source", src.Name, "status", v.Status, "reason", why, "from", from)
+		})
 	}
-	sometimes, why := &src.logRefusal, strings.TrimSpace(v.Body)
-	if v.cause != nil {
-		sometimes, why = &src.logFailure, why+": "+v.cause.Error()
-	}
-	sometimes.Do(func() {
-		s.log.Warn("request refused", "source", src.Name, "status", v.Status, "reason", why, "from", ctx.RemoteIP().String())
-	})
 }
