@@ -222,3 +222,33 @@ func TestIngressAnswersProbesAndOutlastsIdleConnections(t *testing.T) {
 	_, metrics := worker.Admin("/metrics")
 	assert.NotContains(t, metrics, "unknown_source")
 }
+
+func TestIngressDeliversCloudEventsAsTheOfficialSDKsSendThem(t *testing.T) {
+	t.Parallel()
+	rig := withSources(harness.New(t))
+	worker := rig.Start()
+	const javaScript, binary = "application/json; charset=utf-8", "application/octet-stream"
+
+	for i, c := range []struct{ sent, data, forwarded string }{
+		{"", "hello", binary},
+		{"", "", binary},
+		{"", `{"n":1}`, provider.JSON},
+		{provider.JSON, "", binary},
+		{javaScript, "[hello]", binary},
+		{javaScript, "\x89PNG", binary},
+		{javaScript, `{"n":1}`, javaScript},
+	} {
+		header := http.Header{"Content-Type": nil}
+		if c.sent != "" {
+			header.Set("Content-Type", c.sent)
+		}
+		hook{source: "cloudevents", body: c.data, header: header}.mustPost(t, worker)
+
+		call := rig.Downstream.WaitCalls(i + 1)[i]
+		assert.Equal(t, c.data, string(call.Body))
+		assert.Equal(t, c.forwarded, call.Header.Get("Content-Type"), c)
+	}
+
+	hook{source: "cloudevents", body: `{}`, header: http.Header{"Ce-Subject": {"caf\xe9"}}}.mustPost(t, worker)
+	assert.Equal(t, "café", rig.Downstream.WaitCalls(8)[7].Header.Get("Ce-Subject"), "sent as Latin-1")
+}

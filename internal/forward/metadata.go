@@ -6,23 +6,10 @@ import (
 	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"golang.org/x/net/http/httpguts"
 
-	"example.com/webhooks/internal/ingress/provider"
+	"example.com/webhooks/internal/allowlist"
 	"example.com/webhooks/internal/webhook"
 )
-
-// forwarded holds the headers that are passed on, besides the trace context and CloudEvents' ce-*: those that each
-// provider lists, by their whole names.
-var forwarded = func() map[string]bool {
-	names := map[string]bool{}
-	for _, p := range provider.All() {
-		for _, name := range p.Headers {
-			names[name] = true
-		}
-	}
-	return names
-}()
 
 // Common servers refuse more than 8 KB of headers, or more than 100 of them, and would do so on every attempt. A
 // header that does not fit is left out.
@@ -34,18 +21,8 @@ const (
 // passedOn returns the event's headers that are passed on, except those named in fixed.
 func passedOn(metadata message.Metadata, fixed map[string]bool) []header {
 	var headers []header
-	for name, value := range metadata {
-		name = strings.ToLower(name)
-		wanted := forwarded[name]
-		switch {
-		case strings.HasPrefix(name, "ce-"):
-			wanted = httpguts.ValidHeaderFieldName(name)
-		case name == "traceparent":
-			wanted = webhook.IsTraceparent(value)
-		case name == "tracestate":
-			wanted = isPlain(value)
-		}
-		if wanted && !fixed[name] {
+	for name, value := range allowlist.All().Pick(webhook.Header(metadata)) {
+		if !fixed[name] && (name != "tracestate" || !fixed["traceparent"]) { // a state belongs to its own trace
 			headers = append(headers, header{name, value})
 		}
 	}
@@ -56,9 +33,6 @@ func passedOn(metadata message.Metadata, fixed map[string]bool) []header {
 		}
 		return cmp.Or(strings.Compare(a.name, b.name), strings.Compare(a.value, b.value))
 	})
-	if !slices.ContainsFunc(headers, func(h header) bool { return h.name == "traceparent" }) {
-		headers = slices.DeleteFunc(headers, func(h header) bool { return h.name == "tracestate" })
-	}
 
 	room := maxMetadataBytes
 	sent := headers[:0]

@@ -32,6 +32,7 @@ func TestEveryProviderQueuesTheBodyAndNoSecret(t *testing.T) {
 	for i, p := range provider.All() {
 		request := r.signed(p.Name, "thing", oddJSON)
 		request.Header.Set("Traceparent", parent)
+		request.Header.Set("Tracestate", "vendor=1")
 		for _, name := range []string{"Cookie", "X-Gitlab-Token", "X-Api-Key", "Webhooks-Source", "Webhooks-Compressed"} {
 			request.Header.Set(name, "private")
 		}
@@ -43,6 +44,7 @@ func TestEveryProviderQueuesTheBodyAndNoSecret(t *testing.T) {
 		assert.Equal(t, p.Name, msg.Metadata[webhook.HeaderSource])
 		assert.Equal(t, provider.JSON, msg.Metadata[webhook.HeaderContentType])
 		assert.Equal(t, parent, msg.Metadata["traceparent"])
+		assert.Equal(t, "vendor=1", msg.Metadata["tracestate"])
 		assert.NotEmpty(t, msg.Metadata[webhook.HeaderReceivedAt])
 		assert.NotRegexp(t, "private|whsec_|signature|hmac-|authorization", fmt.Sprint(msg.Metadata))
 	}

@@ -27,13 +27,10 @@ const (
 
 func newMessage(ctx context.Context, src *source, r *provider.Request, e provider.Event) *message.Message {
 	msg := message.NewMessageWithContext(ctx, messageID(e.ID), e.Body)
-	for name, value := range r.Header {
-		if len(name) <= maxShort && src.provider.Keeps(name) {
+	for name, value := range src.provider.Headers.Pick(r.Header) {
+		if len(name) <= maxShort {
 			msg.Metadata[name] = strings.ToValidUTF8(value, "\uFFFD")
 		}
-	}
-	if parent := r.Header["traceparent"]; webhook.IsTraceparent(parent) {
-		msg.Metadata["traceparent"] = parent
 	}
 	if e.ContentType != "" {
 		msg.Metadata[webhook.HeaderContentType] = short(e.ContentType)

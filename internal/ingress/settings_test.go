@@ -61,8 +61,9 @@ func TestSecretsAsPeopleSaveThem(t *testing.T) {
 func TestSettingsProblems(t *testing.T) {
 	t.Parallel()
 	assert.Empty(t, parse[Settings](t, vars{}).Problems())
+	assert.Error(t, new(Settings).Addr.UnmarshalText([]byte(":80800")))
 	for name, value := range (vars{
-		"HTTP_ADDR": ":80800", "HTTP_MAX_BODY": "65MiB", "HTTP_BODY_MEMORY": "50MiB", "HTTP_MAX_CONNECTIONS": "0",
+		"HTTP_MAX_BODY": "65MiB", "HTTP_BODY_MEMORY": "50MiB", "HTTP_MAX_CONNECTIONS": "0",
 		"HTTP_READ_TIMEOUT": "0s", "HTTP_CONFIRM_TIMEOUT": "-1s",
 	}) {
 		assert.Equal(t, name, namesIn(parse[Settings](t, vars{name: value}).Problems()))

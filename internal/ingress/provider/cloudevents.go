@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -9,6 +10,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/text/encoding/charmap"
+
+	"example.com/webhooks/internal/allowlist"
+	"example.com/webhooks/internal/webhook"
 )
 
 const (
@@ -24,7 +29,7 @@ var answerAccepted = Answer{Status: http.StatusAccepted}
 // cloudEvents is the CloudEvents HTTP webhook specification, in binary, structured and batch mode.
 var cloudEvents = Provider{
 	Name:    "cloudevents",
-	Headers: []string{"ce-"}, // in binary mode these are part of the event
+	Headers: allowlist.CloudEvents,
 
 	Greet: func(r *Request) *Answer {
 		origin := r.Header["webhook-request-origin"]
@@ -77,6 +82,10 @@ func readBinary(r *Request) ([]Event, Answer) {
 		if !strings.HasPrefix(name, "ce-") {
 			continue
 		}
+		if !utf8.ValidString(value) { // the JavaScript and Python SDKs encode nothing, and their clients send Latin-1
+			value, _ = charmap.ISO8859_1.NewDecoder().String(value)
+			r.Header[name] = value
+		}
 		if unquoted, err := strconv.Unquote(value); err == nil && value[0] == '"' {
 			value = unquoted
 		}
@@ -90,12 +99,28 @@ func readBinary(r *Request) ([]Event, Answer) {
 	}
 	e := r.event()
 	e.ID, e.Type = cloudEventID(attributes["ce-source"], attributes["ce-id"]), attributes["ce-type"]
+	if onlyPassesForJSON(e.body()) {
+		e.ContentType = "application/octet-stream"
+	}
 	return []Event{e}, answerAccepted
+}
+
+// onlyPassesForJSON reports whether a route would take the data for broken JSON, and park it, although its sender
+// never said that it was JSON. An event may have no data at all. The Go and Python SDKs send data with no content type
+// unless they are given one, and the JavaScript SDK sends any text or bytes under its default.
+func onlyPassesForJSON(data webhook.Body) bool {
+	const javaScriptDefault = "application/json; charset=utf-8"
+	if data.ContentType != "" && data.ContentType != javaScriptDefault {
+		return data.IsJSON() && len(data.Bytes) == 0
+	}
+	err := data.CheckJSON()
+	return err != nil && !errors.Is(err, webhook.ErrOpaque)
 }
 
 // readBatch gives each element as a structured event of its own, so that each is routed and retried alone.
 func readBatch(batch Event) ([]Event, Answer) {
-	array := gjson.ParseBytes(batch.document())
+	doc := batch.document()
+	array := gjson.ParseBytes(doc)
 	if !array.IsArray() || batch.body().CheckJSON() != nil {
 		return []Event{batch}, answerAccepted
 	}
@@ -105,7 +130,8 @@ func readBatch(batch Event) ([]Event, Answer) {
 			refusal := fmt.Sprintf("a batch may have at most %d events\n", maxBatch)
 			return nil, Answer{Status: http.StatusRequestEntityTooLarge, Body: refusal}
 		}
-		events = append(events, structured(Event{Body: []byte(element.Raw), ContentType: cloudEventsOne}))
+		body := doc[element.Index:][:len(element.Raw)] // not a copy, which would be outside the memory budget
+		events = append(events, structured(Event{Body: body, ContentType: cloudEventsOne}))
 	}
 	return events, answerAccepted
 }

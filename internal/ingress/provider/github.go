@@ -3,14 +3,13 @@ package provider
 import (
 	"bytes"
 	"strings"
+
+	"example.com/webhooks/internal/allowlist"
 )
 
 var github = Provider{
-	Name: "github",
-	Headers: []string{
-		"x-github-event", "x-github-delivery", "x-github-hook-id", "x-github-enterprise-host",
-		"x-github-hook-installation-target-id", "x-github-hook-installation-target-type",
-	},
+	Name:    "github",
+	Headers: allowlist.GitHub, // a provider of your own lists them here: []string{"x-acme-event"}
 
 	Verify: func(r *Request, secret string) error {
 		return match(githubSignature(r, secret), r.Header["x-hub-signature-256"])

@@ -3,11 +3,13 @@ package provider
 import (
 	"cmp"
 	"strings"
+
+	"example.com/webhooks/internal/allowlist"
 )
 
 var gitlab = Provider{
 	Name:    "gitlab",
-	Headers: []string{"x-gitlab-event", "x-gitlab-instance", "x-gitlab-event-uuid", "x-gitlab-webhook-uuid"},
+	Headers: allowlist.GitLab,
 
 	Verify: func(r *Request, secret string) error {
 		// Both can come together. A signature that fails must not be rescued by the token, which covers no body.
@@ -30,9 +32,10 @@ var gitlab = Provider{
 	Read: func(r *Request) ([]Event, Answer) {
 		e := r.jsonEvent()
 		doc := e.document()
-		// A custom template can leave object_kind out. The header says "Merge Request Hook" for merge_request.
+		// System and group hooks have event_name instead of object_kind. A custom template can leave out both, and the
+		// header then says "Merge Request Hook" for merge_request.
 		fromHeader := strings.ToLower(strings.TrimSuffix(r.Header["x-gitlab-event"], " Hook"))
-		e.Type = withAction(cmp.Or(doc.text("object_kind"), fromHeader), doc.text("object_attributes.action"))
+		e.Type = withAction(cmp.Or(doc.text("object_kind", "event_name"), fromHeader), doc.text("object_attributes.action"))
 		// Neither UUID header is an id: one is shared by different events, and the other changes on a resend.
 		e.ID = cmp.Or(r.Header["webhook-id"], r.Header["idempotency-key"])
 		return []Event{e}, answerOK

@@ -4,8 +4,9 @@ package provider
 
 import (
 	"net/http"
-	"slices"
 	"strings"
+
+	"example.com/webhooks/internal/allowlist"
 )
 
 // All lists the providers that a source can use.
@@ -20,6 +21,13 @@ func All() []Provider {
 		standard,
 		stripe,
 		twilio,
+	}
+}
+
+// The forwarder knows no provider, so it learns here of the headers of one that has been added to the list.
+func init() {
+	for _, p := range All() {
+		allowlist.Register(p.Headers)
 	}
 }
 
@@ -38,7 +46,7 @@ type Provider struct {
 	Name string
 	// Headers are the request headers that travel with the event, in lower case. A name that ends in a dash is a
 	// prefix. No other header is queued, so never list a token or a signature.
-	Headers []string
+	Headers allowlist.List
 
 	// Verify reports why the request was not made with the secret. The error is logged and sent to the caller, so it
 	// must not quote the request.
@@ -52,13 +60,6 @@ type Provider struct {
 	Greet func(r *Request) *Answer
 	// Check, if set, reports what is wrong with a source's settings, by the last part of each variable's name.
 	Check func(o *Options, secrets []string) map[string]error
-}
-
-// Keeps reports whether the header with this lower-case name travels with the event.
-func (p Provider) Keeps(header string) bool {
-	return slices.ContainsFunc(p.Headers, func(name string) bool {
-		return name == header || strings.HasSuffix(name, "-") && strings.HasPrefix(header, name)
-	})
 }
 
 // Label is an event's id and type, as the sender wrote them.

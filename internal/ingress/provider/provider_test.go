@@ -90,7 +90,7 @@ func TestWhatIsSignedVerifies(t *testing.T) {
 				require.NoError(t, p.Verify(r, secret))
 				assert.ErrorIs(t, p.Verify(r, otherSecret), ErrMismatch)
 				for name, value := range r.Header {
-					if p.Keeps(name) {
+					if p.Headers.Has(name) {
 						assert.NotRegexp(t, "signature|hmac|authorization", name)
 						assert.NotContains(t, value, secret)
 					}
@@ -143,6 +143,36 @@ func TestTwilioBehindAProxy(t *testing.T) {
 	}
 }
 
+// The signatures were made, and accepted for this request, by version 6.3.1 of Twilio's Node SDK.
+func TestTwilioAcceptsWhatItsSDKDoes(t *testing.T) {
+	t.Parallel()
+	const key, sha256Settings = "a-shared-key-for-tests", "key=webhooks_sharedkey_1, algorithm=HMAC_SHA256"
+	for name, c := range map[string]struct{ settings, signature string }{
+		"SHA-256":          {sha256Settings, "9+UsqESrgFOlYPa2HrGtXpyr6v03IT5D1iaTmPQYzRg="},
+		"SHA-1 by name":    {"algorithm=hmac_sha1", "BkO9pf0lWu6fUV8Z+9PoJ+YVDrA="},
+		"an escaped quote": {"", "moqTMfn+ywPjW4gZ50tnADIVw0s="},
+		"encoded again":    {sha256Settings, "MsIb03Ei2EmDHdElXsh1ykVj235t87yixw6w0WIcb3Q="},
+	} {
+		r := request("MessageStatus=sent&To=%2B15550100", header{
+			"content-type": Form, "x-twilio-signature": c.signature, "x-twilio-webhooks-signature-settings": c.settings,
+		})
+		r.Query = "who=O'Hara+Jr&to=a:b&flag"
+		assert.NoError(t, twilio.Verify(r, key), name)
+		r.Query += "=1"
+		assert.ErrorIs(t, twilio.Verify(r, key), ErrMismatch, name)
+		r.Header["x-twilio-webhooks-signature-settings"] = "algorithm=HMAC_MD5"
+		assert.ErrorContains(t, twilio.Verify(r, key), "algorithm", name)
+	}
+}
+
+func TestABatchIsSplitByteForByte(t *testing.T) {
+	t.Parallel()
+	const batch = "\uFEFF\r\n [ {\"id\" : \"é\"} ,\n{} ]"
+	events, _ := cloudEvents.Read(request(batch, header{"content-type": cloudEventsBatch}))
+	require.Len(t, events, 2)
+	assert.Equal(t, `{"id" : "é"}|{}`, string(events[0].Body)+"|"+string(events[1].Body))
+}
+
 func readOne(t *testing.T, p Provider, r *Request) Event {
 	t.Helper()
 	events, _ := p.Read(r)
@@ -172,6 +202,8 @@ func TestLabels(t *testing.T) {
 		{gitlab, `{"object_kind":"issue","object_attributes":{"action":"open"}}`, header{"idempotency-key": "k"}, "k",
 			"issue.open", JSON},
 		{gitlab, `{}`, header{"x-gitlab-event": "Push Hook", "x-gitlab-event-uuid": "u"}, "", "push", JSON},
+		{gitlab, `{"event_name":"project_create"}`, header{"x-gitlab-event": "System Hook"}, "", "project_create", JSON},
+		{gitlab, `{"event_name":"subgroup_create"}`, header{"x-gitlab-event": "Subgroup Hook"}, "", "subgroup_create", JSON},
 		{shopify, `{}`, header{"x-shopify-topic": "orders/create", "x-shopify-webhook-id": "w"}, "w" + pinned,
 			"orders/create", JSON},
 		{shopify, `{}`, header{"shopify-topic": "Product", "shopify-action": "update", "shopify-event-id": "e"}, "",
@@ -189,6 +221,10 @@ func TestLabels(t *testing.T) {
 			"/shop#café", "a b", JSON},
 		{cloudEvents, `{"source":"/shop","id":"café","type":"a"}`, header{"content-type": "Application/CloudEvents+JSON"},
 			"/shop#café", "a", "Application/CloudEvents+JSON"},
+		{cloudEvents, `{}`, header{"ce-source": "/shop", "ce-id": "caf\xe9"}, "/shop#café", "", JSON},
+		{cloudEvents, `hello`, header{"content-type": ""}, "", "", "application/octet-stream"},
+		{cloudEvents, `{}`, header{"content-type": ""}, "", "", ""},
+		{cloudEvents, `{"broken":`, nil, "", "", JSON},
 		{cloudEvents, `[{"id":"1"},`, header{"content-type": cloudEventsBatch}, "", "", cloudEventsBatch},
 		{genericHMAC, `{"id":"an object's","type":"a"}`, nil, "", "a", JSON},
 	} {

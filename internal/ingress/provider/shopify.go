@@ -3,26 +3,22 @@ package provider
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/base64"
+
+	"example.com/webhooks/internal/allowlist"
 )
 
 var shopify = Provider{
-	Name: "shopify",
-	Headers: []string{
-		"x-shopify-topic", "x-shopify-shop-domain", "x-shopify-api-version", "x-shopify-webhook-id",
-		"x-shopify-event-id", "x-shopify-triggered-at", "x-shopify-name",
-		"shopify-topic", "shopify-shop-domain", "shopify-api-version", "shopify-webhook-id",
-		"shopify-event-id", "shopify-triggered-at", "shopify-action", "shopify-handle", "shopify-resource-id",
-	},
+	Name:    "shopify",
+	Headers: allowlist.Shopify,
 
 	Verify: func(r *Request, secret string) error {
-		return match(shopifySignature(r, secret), shopifyHeader(r, "hmac-sha256"))
+		return match(base64MAC(sha256.New, secret, "", r.Body), shopifyHeader(r, "hmac-sha256"))
 	},
 
 	Sign: func(r *Request, secret string, label Label) {
 		r.Header["x-shopify-topic"] = label.Type
 		r.Header["x-shopify-webhook-id"] = label.ID
-		r.Header["x-shopify-hmac-sha256"] = shopifySignature(r, secret)
+		r.Header["x-shopify-hmac-sha256"] = base64MAC(sha256.New, secret, "", r.Body)
 	},
 
 	Read: func(r *Request) ([]Event, Answer) {
@@ -36,8 +32,4 @@ var shopify = Provider{
 // Shopify's newer Events deliveries drop the X- from every name.
 func shopifyHeader(r *Request, name string) string {
 	return cmp.Or(r.Header["x-shopify-"+name], r.Header["shopify-"+name])
-}
-
-func shopifySignature(r *Request, secret string) string {
-	return base64.StdEncoding.EncodeToString(mac(sha256.New, secret, "", r.Body))
 }

@@ -3,11 +3,13 @@ package provider
 import (
 	"crypto/hmac"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -31,6 +33,20 @@ func mac(algorithm func() hash.Hash, key, lead string, body ...[]byte) []byte {
 
 func hexSHA256(key, lead string, body []byte) string {
 	return hex.EncodeToString(mac(sha256.New, key, lead, body))
+}
+
+func base64MAC(algorithm func() hash.Hash, key, lead string, body []byte) string {
+	return base64.StdEncoding.EncodeToString(mac(algorithm, key, lead, body))
+}
+
+// listed returns the values that a name has in a header such as t=1,v1=ab,v1=cd.
+func listed(header, name string) (values []string) {
+	for item := range strings.SplitSeq(header, ",") {
+		if key, value, _ := strings.Cut(item, "="); strings.TrimSpace(key) == name {
+			values = append(values, strings.TrimSpace(value))
+		}
+	}
+	return values
 }
 
 // match passes when any of the signatures that were sent is the wanted one. It compares in constant time.

@@ -3,11 +3,13 @@ package provider
 import (
 	"encoding/json"
 	"net/http"
+
+	"example.com/webhooks/internal/allowlist"
 )
 
 var slack = Provider{
 	Name:    "slack",
-	Headers: []string{"x-slack-retry-num", "x-slack-retry-reason"},
+	Headers: allowlist.Slack,
 
 	Greet: func(r *Request) *Answer {
 		const longest = 1024 // spares parsing a stranger's large body

@@ -1,22 +1,14 @@
 package provider
 
-import "strings"
+import "cmp"
 
 var stripe = Provider{
 	Name: "stripe",
 
 	Verify: func(r *Request, secret string) error {
-		var timestamp string
-		var signatures []string // one for each secret while Stripe rotates them
-		for item := range strings.SplitSeq(r.Header["stripe-signature"], ",") {
-			switch name, value, _ := strings.Cut(strings.TrimSpace(item), "="); name {
-			case "t":
-				timestamp = value
-			case "v1":
-				signatures = append(signatures, value)
-			}
-		}
-		return r.matchAt(timestamp, stripeSignature(r, secret, timestamp), signatures...)
+		header := r.Header["stripe-signature"] // it has a v1 for each secret while Stripe rotates them
+		timestamp := cmp.Or(listed(header, "t")...)
+		return r.matchAt(timestamp, stripeSignature(r, secret, timestamp), listed(header, "v1")...)
 	},
 
 	Sign: func(r *Request, secret string, _ Label) {
