@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -73,4 +74,45 @@ func TestSendSignsAsTheProviderWould(t *testing.T) {
 	refused := rig.RunWithInput(`{}`, "send", "--source", "github", "--to", worker.IngressURL)
 	assert.Equal(t, 1, refused.Status)
 	assert.Contains(t, refused.Stderr, "401 Unauthorized")
+}
+
+func TestSendAndTheIngressGiveAnEventOneKey(t *testing.T) {
+	t.Parallel()
+	rig := withSources(harness.New(t))
+	worker := rig.Start()
+	rig.Env["HTTP_ADDR"] = worker.Env["HTTP_ADDR"]
+	send := func(body string, args ...string) {
+		result := rig.RunWithInput(body, append([]string{"send"}, args...)...)
+		require.Zero(t, result.Status, result.Stderr)
+	}
+	events := []struct{ source, sentType, key, id, body string }{
+		{"stripe", "", "stripe.invoice.paid", "evt_1", `{"id":"evt_1","type":"invoice.paid"}`},
+		{"github", "issues", "github.issues.opened", "42", `{"action":"opened"}`},
+		{"shopify", "orders/create", "shopify.orders.create", "7", `{}`},
+		{"cloudevents", "", "cloudevents.a", "1", `{"specversion":"1.0","source":"/shop","id":"1","type":"a"}`},
+	}
+	for i, e := range events {
+		send(e.body, "--source", e.source, "--type", e.sentType, "--id", e.id)
+		rig.Downstream.WaitCalls(i + 1)
+
+		send(e.body, e.key, "--id", e.id)
+		harness.Eventually(t, "a duplicate or a call", func() bool {
+			return len(worker.Logs(`"duplicate"`))+len(rig.Downstream.Calls()) == 3*i+2
+		})
+		require.Len(t, rig.Downstream.Calls(), i+1, e.source)
+
+		logged := worker.Logs(`"duplicate"`)
+		send(e.body, e.key, "--id", fmt.Sprint(logged[len(logged)-1]["id"]))
+		harness.Eventually(t, "a duplicate of the id that the log shows", func() bool {
+			return len(worker.Logs(`"duplicate"`)) == 2*(i+1)
+		})
+	}
+
+	send(`{}`, "orders.created", "--id", "evt_1")
+	send(`{}`, "stripe.invoice.paid", "--id", "evt_2", "-H", "Webhooks-Source:")
+	var keys []string
+	for _, call := range rig.Downstream.WaitCalls(len(events) + 2) {
+		keys = append(keys, call.Header.Get("Idempotency-Key"))
+	}
+	assert.Subset(t, keys, []string{"hooks:stripe:evt_1", "hooks::evt_1", "hooks::evt_2"})
 }

@@ -3,9 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -16,21 +18,24 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/webhooks/internal/app"
+	"example.com/webhooks/internal/ingress"
+	"example.com/webhooks/internal/ingress/provider"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
 
 type sendOptions struct {
-	id          string
-	headers     []string
-	contentType string
-	timeout     time.Duration
-	asJSON      *bool
-	sourceOptions
+	id, contentType string
+	headers         []string
+	timeout         time.Duration
+	asJSON          *bool
+
+	source, eventType, to string // with these, send goes through the ingress
 }
 
 type sent struct {
 	ID         string `json:"id"`
+	Source     string `json:"source,omitempty"`
 	RoutingKey string `json:"routing_key"`
 	Bytes      int    `json:"bytes"`
 }
@@ -40,19 +45,38 @@ func sendCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "send {ROUTING_KEY | --source NAME} [FILE]",
 		Short: "Publish a file, or standard input, as one event",
+		Long: "Publish a file, or standard input, as one event.\n\n" +
+			"If the routing key starts with the name of a source in these settings, the event is that source's, and is\n" +
+			"a duplicate of one that the ingress accepted under the same id. Any other is an AMQP producer's.",
 		Example: `  webhooks send stripe.invoice.paid invoice.json
   echo '{"ref":"main"}' | webhooks send github.push --id 42 -H 'X-GitHub-Event: push'
   webhooks send --source github --type push payload.json`,
 		Args: o.checkArgs,
 		RunE: o.run,
 	}
-	cmd.Flags().StringVar(&o.id, "id", "", "the event's `id`; send one twice to see a duplicate dropped (default random)")
-	cmd.Flags().StringArrayVarP(&o.headers, "header", "H", nil, "add a header, as `Name:value`")
-	cmd.Flags().StringVar(&o.contentType, "content-type", "application/json", "the body's media `type`")
-	cmd.Flags().DurationVar(&o.timeout, "timeout", 10*time.Second, "how long to wait for the event to be accepted")
+	flags := cmd.Flags()
+	flags.StringVar(&o.id, "id", "", "the event's `id`; send one twice to see a duplicate dropped (default random)")
+	flags.StringArrayVarP(&o.headers, "header", "H", nil, "add a header, as `Name:value`")
+	flags.StringVar(&o.contentType, "content-type", "application/json", "the body's media `type`")
+	flags.DurationVar(&o.timeout, "timeout", 10*time.Second, "how long to wait for the event to be accepted")
+	flags.StringVar(&o.source, "source", "", "sign the body as this `source`'s provider would, and POST it to the ingress")
+	flags.StringVar(&o.eventType, "type", "",
+		"with --source: the event's `type`, for a provider that has it in a header (default the file's name)")
+	flags.StringVar(&o.to, "to", "", "with --source: the ingress's base `URL` (default from HTTP_ADDR)")
 	o.asJSON = jsonFlag(cmd)
-	o.addTo(cmd)
 	return cmd
+}
+
+func (o *sendOptions) checkArgs(cmd *cobra.Command, args []string) error {
+	switch {
+	case o.source != "" && len(args) > 1:
+		return errors.New("--source takes only a file: the ingress makes the routing key")
+	case o.source != "":
+		return nil
+	case o.eventType != "" || o.to != "":
+		return errors.New("--type and --to need --source")
+	}
+	return cobra.RangeArgs(1, 2)(cmd, args)
 }
 
 func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
@@ -60,15 +84,19 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	metadata, err := o.metadata()
+	headers, err := o.parseHeaders()
 	if err != nil {
 		return err
 	}
 	if o.source != "" {
-		return o.post(cmd, s, metadata, args)
+		return o.post(cmd, s, headers, cmp.Or(cmp.Or(args...), "-"))
 	}
-	key := args[0]
-	body, err := readBody(cmd, args[1:])
+	return o.publish(cmd, s, headers, args[0], cmp.Or(cmp.Or(args[1:]...), "-"))
+}
+
+// publish hands the event straight to the broker.
+func (o *sendOptions) publish(cmd *cobra.Command, s app.Settings, headers message.Metadata, key, file string) error {
+	body, err := readBody(cmd, file)
 	if err != nil {
 		return err
 	}
@@ -76,7 +104,18 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 	defer cancel()
 
 	msg := message.NewMessageWithContext(ctx, cmp.Or(o.id, watermill.NewUUID()), body)
-	msg.Metadata = metadata
+	msg.Metadata[webhook.HeaderReceivedAt] = time.Now().UTC().Format(time.RFC3339Nano)
+	// The source and the id make the idempotency key, so both must be what the ingress would have queued.
+	name, eventType, _ := strings.Cut(key, ".")
+	if i := slices.Index(s.SourceNames(), name); i >= 0 {
+		msg.Metadata[webhook.HeaderSource] = name
+		if o.id != "" {
+			if msg.UUID, err = ingress.QueuedID(s.Sources[i], o.event(eventType, headers, body)); err != nil {
+				return err
+			}
+		}
+	}
+	maps.Copy(msg.Metadata, headers)
 	if err := publishOne(s, key, msg); err != nil {
 		return err
 	}
@@ -85,11 +124,22 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 			"warning: no route in these settings matches; unless another does, the event waits in %s\n",
 			s.Broker.Names(webhook.Unrouted).Queue())
 	}
+	source, summary := msg.Metadata[webhook.HeaderSource], "sent "+key+" with id "+msg.UUID
 	if *o.asJSON {
-		return printJSON(cmd.OutOrStdout(), sent{ID: msg.UUID, RoutingKey: key, Bytes: len(body)})
+		return printJSON(cmd.OutOrStdout(), sent{ID: msg.UUID, Source: source, RoutingKey: key, Bytes: len(body)})
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "sent %s with id %s\n", safe(key), safe(msg.UUID))
+	if source != "" {
+		summary += ", from source " + source
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), safe(summary))
 	return err
+}
+
+func (o *sendOptions) event(eventType string, headers message.Metadata, body []byte) provider.Event {
+	return provider.Event{
+		Label: provider.Label{ID: o.id, Type: eventType}, Body: body,
+		ContentType: headers[webhook.HeaderContentType], ContentEncoding: headers[webhook.HeaderContentEncoding],
+	}
 }
 
 // routed leaves out the routes that are bound to another exchange than ours.
@@ -99,17 +149,15 @@ func routed(s app.Settings, key string) bool {
 	})
 }
 
-func (o *sendOptions) metadata() (message.Metadata, error) {
-	metadata := message.Metadata{
-		webhook.HeaderContentType: o.contentType,
-		webhook.HeaderReceivedAt:  time.Now().UTC().Format(time.RFC3339Nano),
-	}
+func (o *sendOptions) parseHeaders() (message.Metadata, error) {
+	metadata := message.Metadata{webhook.HeaderContentType: o.contentType}
 	for i, header := range o.headers {
 		name, value, found := strings.Cut(header, ":")
 		if name = strings.TrimSpace(name); !found || name == "" {
 			return nil, usagef("--header number %d is not Name:value", i+1)
 		}
-		if lower := strings.ToLower(name); lower == webhook.HeaderContentType || lower == webhook.HeaderContentEncoding {
+		switch lower := strings.ToLower(name); lower {
+		case webhook.HeaderContentType, webhook.HeaderContentEncoding, webhook.HeaderSource:
 			name = lower
 		}
 		metadata[name] = strings.TrimSpace(value)
@@ -117,11 +165,11 @@ func (o *sendOptions) metadata() (message.Metadata, error) {
 	return metadata, nil
 }
 
-// readBody reads the file that args names, or stdin when that is "-" or missing.
-func readBody(cmd *cobra.Command, args []string) ([]byte, error) {
+// readBody reads a file, or stdin for "-".
+func readBody(cmd *cobra.Command, path string) ([]byte, error) {
 	input := cmd.InOrStdin()
-	if len(args) > 0 && args[0] != "-" {
-		file, err := os.Open(args[0])
+	if path != "-" {
+		file, err := os.Open(path)
 		if err != nil {
 			return nil, usageError{err}
 		}

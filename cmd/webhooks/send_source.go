@@ -17,17 +17,9 @@ import (
 
 	"example.com/webhooks/internal/app"
 	"example.com/webhooks/internal/ingress"
-	"example.com/webhooks/internal/ingress/provider"
 	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"
 )
-
-// sourceOptions are the flags with which send goes through the ingress.
-type sourceOptions struct {
-	source    string
-	eventType string
-	to        string
-}
 
 type posted struct {
 	Source string `json:"source"`
@@ -36,55 +28,32 @@ type posted struct {
 	Bytes  int    `json:"bytes"`
 }
 
-func (o *sourceOptions) addTo(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&o.source, "source", "", "sign the body as this `source`'s provider would, and POST it to the ingress")
-	flags.StringVar(&o.eventType, "type", "",
-		"with --source: the event's `type`, for a provider that has it in a header (default the file's name)")
-	flags.StringVar(&o.to, "to", "", "with --source: the ingress's base `URL` (default from HTTP_ADDR)")
-}
-
-func (o *sourceOptions) checkArgs(cmd *cobra.Command, args []string) error {
-	switch {
-	case o.source != "" && len(args) > 1:
-		return errors.New("--source takes only a file: the ingress makes the routing key")
-	case o.source != "":
-		return nil
-	case o.eventType != "" || o.to != "":
-		return errors.New("--type and --to need --source")
-	default:
-		return cobra.RangeArgs(1, 2)(cmd, args)
-	}
-}
-
-// post plays the provider.
-func (o *sendOptions) post(cmd *cobra.Command, s app.Settings, headers map[string]string, args []string) error {
+// post sends the event to the ingress, as its provider would.
+func (o *sendOptions) post(cmd *cobra.Command, s app.Settings, headers map[string]string, file string) error {
 	i := slices.Index(s.SourceNames(), strings.ToLower(strings.TrimSpace(o.source)))
 	if i < 0 {
 		return usagef("there is no source %q: WEBHOOKS_SOURCE_<NAME>_SECRETS defines one, and these settings have %s",
 			o.source, cmp.Or(strings.Join(s.SourceNames(), ", "), "none"))
 	}
 	source := s.Sources[i]
-	body, err := readBody(cmd, args)
+	body, err := readBody(cmd, file)
 	if err != nil {
 		return err
 	}
-	label := provider.Label{ID: o.id, Type: o.eventType}
-	if label.Type == "" && len(args) > 0 && args[0] != "-" {
-		label.Type = strings.TrimSuffix(filepath.Base(args[0]), filepath.Ext(args[0]))
+	event := o.event(o.eventType, headers, body)
+	if event.Type == "" && file != "-" {
+		event.Type = strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))
 	}
 
 	ctx, cancel := context.WithTimeout(cmd.Context(), o.timeout)
 	defer cancel()
-	event := provider.Event{Label: label, Body: body, ContentType: headers[webhook.HeaderContentType]}
 	request, err := ingress.NewRequest(ctx, cmp.Or(o.to, localURL(s.Ingress.Addr)), source, event)
 	if err != nil {
 		return usageError{err}
 	}
+	delete(headers, webhook.HeaderContentType) // the provider may have chosen another
 	for name, value := range headers {
-		if name != webhook.HeaderContentType && name != webhook.HeaderReceivedAt {
-			request.Header.Set(name, value)
-		}
+		request.Header.Set(name, value)
 	}
 	status, answer, err := roundTrip(request)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"example.com/webhooks/internal/allowlist"
+	"example.com/webhooks/internal/standardwebhooks"
 )
 
 var gitlab = Provider{
@@ -22,7 +23,7 @@ var gitlab = Provider{
 	Sign: func(r *Request, secret string, label Label) {
 		r.Header["x-gitlab-event"] = label.Type
 		r.Header["idempotency-key"] = label.ID
-		if strings.Contains(secret, "whsec_") && standardKey(secret) != nil {
+		if _, err := standardwebhooks.ParseKey(secret); err == nil && strings.Contains(secret, "whsec_") {
 			standard.Sign(r, secret, label)
 		} else {
 			r.Header["x-gitlab-token"] = secret

@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"crypto/sha256"
+	"strings"
 
 	"example.com/webhooks/internal/allowlist"
 )
@@ -16,6 +17,9 @@ var shopify = Provider{
 	},
 
 	Sign: func(r *Request, secret string, label Label) {
+		if label.Type == strings.ToLower(label.Type) { // a topic such as orders/create, perhaps written as in its key
+			label.Type = strings.ReplaceAll(label.Type, ".", "/")
+		}
 		r.Header["x-shopify-topic"] = label.Type
 		r.Header["x-shopify-webhook-id"] = label.ID
 		r.Header["x-shopify-hmac-sha256"] = base64MAC(sha256.New, secret, "", r.Body)

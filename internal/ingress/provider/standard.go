@@ -3,7 +3,6 @@ package provider
 import (
 	"fmt"
 	"strings"
-	"sync"
 
 	"example.com/webhooks/internal/standardwebhooks"
 )
@@ -22,20 +21,19 @@ var standard = Provider{
 	},
 
 	Verify: func(r *Request, secret string) error {
-		key := standardKey(secret)
-		if key == nil {
-			return ErrMismatch
-		}
 		family := standardFamily(r)
 		timestamp := r.Header[family+"timestamp"]
-		want := standardSignature(r, key, r.Header[family+"id"], timestamp)
+		want := standardSignature(r, secret, r.Header[family+"id"], timestamp)
+		if want == "" {
+			return ErrMismatch
+		}
 		return r.matchAt(timestamp, want, strings.Fields(r.Header[family+"signature"])...)
 	},
 
 	Sign: func(r *Request, secret string, label Label) {
 		r.Header["webhook-id"] = label.ID
 		r.Header["webhook-timestamp"] = r.timestamp()
-		r.Header["webhook-signature"] = standardSignature(r, standardKey(secret), label.ID, r.timestamp())
+		r.Header["webhook-signature"] = standardSignature(r, secret, label.ID, r.timestamp())
 	},
 
 	Read: func(r *Request) ([]Event, Answer) {
@@ -53,19 +51,11 @@ func standardFamily(r *Request) string {
 	return "webhook-"
 }
 
-var standardKeys sync.Map // by secret; only configured ones get here
-
-// standardKey returns nil for a secret that is not a key, such as a plain GitLab token.
-func standardKey(secret string) *standardwebhooks.Key {
-	known, _ := standardKeys.Load(secret)
-	key, ok := known.(*standardwebhooks.Key)
-	if !ok {
-		key, _ = standardwebhooks.ParseKey(secret)
-		standardKeys.Store(secret, key)
+// standardSignature returns "" for a secret that is not a key, such as a plain GitLab token.
+func standardSignature(r *Request, secret, id, timestamp string) string {
+	key, err := standardwebhooks.ParseKey(secret)
+	if err != nil {
+		return ""
 	}
-	return key
-}
-
-func standardSignature(r *Request, key *standardwebhooks.Key, id, timestamp string) string {
 	return string(key.AppendSignature(nil, id, timestamp, r.Body))
 }
