@@ -8,8 +8,12 @@ import (
 	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/go-faster/jx"
+	gojson "github.com/goccy/go-json"
 )
+
+// maxFastJSON is the largest document for goccy/go-json. It is about ten times as fast as encoding/json, but works on
+// a copy, which for large bodies would double the memory that they take.
+const maxFastJSON = 1 << 20
 
 var errNotJSON = errors.New("body is not valid JSON")
 
@@ -19,18 +23,28 @@ func (b Body) CheckJSON() error {
 	if err != nil {
 		return err
 	}
-	if !jx.Valid(document) {
-		return errNotJSON
+	if len(document) <= maxFastJSON && gojson.Valid(document) || json.Valid(document) {
+		return nil
 	}
-	return nil
+	return errNotJSON
 }
 
-func decode[T any](msg *message.Message, wanted shape) (data T, err error) {
+// unmarshal leaves every refusal to encoding/json, so that no event is parked over a difference between the two.
+func unmarshal[T any](document []byte) (T, error) {
+	var fast, standard T
+	if len(document) <= maxFastJSON && gojson.Unmarshal(document, &fast) == nil {
+		return fast, nil
+	}
+	err := json.Unmarshal(document, &standard)
+	return standard, err
+}
+
+func decode[T any](msg *message.Message) (data T, err error) {
 	document, err := AttemptOf(msg.Context()).BodyOf(msg).JSON()
 	if err != nil {
 		return data, err
 	}
-	if err := json.Unmarshal(wanted.cut(document), &data); err != nil {
+	if data, err = unmarshal[T](document); err != nil {
 		return data, explain[T](err)
 	}
 	if value := reflect.ValueOf(&data).Elem(); value.Kind() == reflect.Pointer && value.IsNil() {

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"context"
-	"reflect"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -22,9 +21,8 @@ type Route struct {
 // Validate method fails, is parked as poison. In a pattern, * stands for one word and # for any number; a comma
 // separates patterns.
 func On[T any](name, pattern string, fn func(context.Context, Event[T]) error, opts ...Option) Route {
-	wanted := shapeOf(reflect.TypeFor[T](), shapeLevels)
 	return Raw(name, pattern, func(msg *message.Message) error {
-		data, err := decode[T](msg, wanted)
+		data, err := decode[T](msg)
 		if err != nil {
 			return Permanent(err)
 		}

@@ -3,7 +3,6 @@ package webhook
 import (
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -30,7 +29,6 @@ type (
 		Quoted  int                `json:"q,string"`
 		Time    time.Time          `json:"time"`
 		Own     verbatim           `json:"own"`
-		Wrapped struct{ verbatim } `json:"wrapped"`
 		Next    *awkward           `json:"next"`
 		Accent  leaf               `json:"é"`
 		Kelvin  leaf               `json:"\u212a"`
@@ -50,25 +48,40 @@ func (v *verbatim) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-var awkwardShape = shapeOf(reflect.TypeFor[awkward](), shapeLevels)
-
-func requireSameAsWhole(t require.TestingT, document []byte) {
-	var want, got awkward
-	wantErr, gotErr := json.Unmarshal(document, &want), json.Unmarshal(awkwardShape.cut(document), &got)
+func requireStandard(t require.TestingT, document []byte) {
+	var want awkward
+	wantErr := json.Unmarshal(document, &want)
+	got, gotErr := unmarshal[awkward](document)
 	require.Equal(t, fmt.Sprint(wantErr), fmt.Sprint(gotErr), "%s", document)
 	require.Equal(t, want, got, "%s", document)
 }
 
-func TestCutKeepsOnlyWhatTheTypeReads(t *testing.T) {
+func TestNoIntegerOverflowsUnseen(t *testing.T) {
 	t.Parallel()
-	document := `{ "NAMED": {"x": 1, "z": 2}, "other": {"x": 1}, "raw": {"z": 3}, "p": {"y": 4, "z": 5} }`
-	assert.JSONEq(t, `{"NAMED":{"x":1},"raw":{"z":3},"p":{"y":4}}`, string(awkwardShape.cut([]byte(document))))
+	for _, number := range []string{"9223372036854775808", "-9223372036854775809", "28446744073709551616"} {
+		_, err := unmarshal[int64]([]byte(number))
+		assert.Error(t, err, number)
+	}
+	_, err := unmarshal[uint64]([]byte("28446744073709551616"))
+	require.Error(t, err)
+	_, err = unmarshal[map[int8]int32]([]byte(`{"128":1}`))
+	require.Error(t, err)
+	_, err = unmarshal[map[int8]int32]([]byte(`{"1":2147483648}`))
+	require.Error(t, err)
 }
 
-func TestACutDocumentDecodesAsTheWholeOneDoes(t *testing.T) {
+func TestADecodedValueOutlivesTheNextDocument(t *testing.T) {
+	t.Parallel()
+	first, err := unmarshal[awkward]([]byte(`{"any":"first","raw":[1],"n":1,"map":{"first":{}}}`))
+	require.NoError(t, err)
+	requireStandard(t, []byte(`{"any":"other","raw":[2],"n":2,"map":{"other":{}}}`))
+	assert.Equal(t, awkward{Any: "first", Raw: []byte("[1]"), Number: "1", ByKey: map[string]leaf{"first": {}}}, first)
+}
+
+func TestADocumentDecodesAsInEncodingJSON(t *testing.T) {
 	t.Parallel()
 	keys := rapid.SampledFrom(strings.Fields(`a A x X y k \u212a \u017f s p named list LIST grid map any raw n q time own
-		wrapped next é É \u00e9 - Skipped other \u0078 Text Shadowed \" \ud800`))
+		next é É \u00e9 - Skipped other \u0078 Text Shadowed \" \ud800`))
 	scalars := rapid.SampledFrom(strings.Fields(`1 -2 1.5 1e400 null true "7" "text" "2026-01-02T03:04:05Z"`))
 	var value func(t *rapid.T, depth int) string
 	value = func(t *rapid.T, depth int) string {
@@ -87,17 +100,18 @@ func TestACutDocumentDecodesAsTheWholeOneDoes(t *testing.T) {
 		}
 		return "{\n" + strings.Join(items, ",\n") + "}"
 	}
-	rapid.Check(t, func(t *rapid.T) { requireSameAsWhole(t, []byte(value(t, 0))) })
+	rapid.Check(t, func(t *rapid.T) { requireStandard(t, []byte(value(t, 0))) })
 }
 
-func FuzzCut(f *testing.F) {
+func FuzzDecode(f *testing.F) {
 	for _, seed := range []string{
 		"", "{} x", "{} [", `{"a":{"x":1,},"z":1}`, `{"z":"\x"}`, "{\"z\t\":1}", `{"z" 1}`, `[{"p":{"x":1}},]`, `{,}`,
 		`{}{"p":`, `{"z":1} "`, `{"z":1} -`, `{"z":1}}`, `{"z":`, `{"z":1`, `{"z`,
 		`{"list":[{"x":1}],"grid":[[{"y":2}]],"own": { "z":1 },"next":{"next":{"q":"1"}},"\u0041":{"y":1}}`,
 		strings.Repeat("[", 10_001) + strings.Repeat("]", 10_001),
+		`{"z":"` + strings.Repeat("x", maxFastJSON) + `","p":{"x":1}}`,
 	} {
 		f.Add([]byte(seed))
 	}
-	f.Fuzz(func(t *testing.T, document []byte) { requireSameAsWhole(t, document) })
+	f.Fuzz(func(t *testing.T, document []byte) { requireStandard(t, document) })
 }
