@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -89,7 +90,7 @@ func FuzzRetryAfter(f *testing.F) {
 
 func TestExcerpt(t *testing.T) {
 	t.Parallel()
-	secrets := []string{"abcdef", "efghij"}
+	secrets := settings.Masker{MinSecret: 4, MinPart: 4}.With("abcdef", "efghij")
 	for text, want := range map[string]string{
 		" no\r\n\tsuch \x1b[2J\xff\u202euser\n": "no such [2J user",
 		"x" + strings.Repeat("é", 200):          "x" + strings.Repeat("é", 99),

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -21,7 +20,7 @@ type Endpoint struct {
 	address     string // host:port, the only part of the URL that an error may show
 	template    template
 	connections *connections
-	secrets     []string // what to mask in an answer
+	masker      settings.Masker
 }
 
 // New checks the settings and reads the proxy variables. It does not connect.
@@ -38,7 +37,7 @@ func New(s Settings) (*Endpoint, error) {
 		address:     addressOf(parsed.url),
 		template:    newTemplate(parsed, proxy),
 		connections: newConnections(proxy),
-		secrets:     secretsIn(parsed, proxy),
+		masker:      newMasker(parsed, proxy),
 	}, nil
 }
 
@@ -108,5 +107,5 @@ func (e *Endpoint) post(ctx context.Context, body webhook.Body, metadata message
 		e.connections.replace(pool)
 	}
 	signatures := strings.Fields(strings.ReplaceAll(strings.Join(req.Header[headerSignature], " "), "v1,", ""))
-	return answer.failure(excerpt(string(answer.bodyStart), slices.Concat(e.secrets, spellings(signatures))))
+	return answer.failure(excerpt(string(answer.bodyStart), e.masker.With(signatures...)))
 }

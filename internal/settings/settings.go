@@ -25,6 +25,8 @@ import (
 // Prefix starts the name of every variable.
 const Prefix = "WEBHOOKS_"
 
+const fileSuffix = "_FILE"
+
 // Load reads a T from the process's variables that start with WEBHOOKS_ and then prefix. The error is [Problems].
 func Load[T any](prefix string) (T, error) {
 	var target T
@@ -83,7 +85,7 @@ func (l *Loader) loadField(prefix, name string, field reflect.StructField, conte
 	variable.Value = format(content)
 	if variable.Secret {
 		remember(text)
-		variable.Value = mask(name, text, field, content)
+		variable.Value = showSecret(name, text, field, content)
 	}
 	l.variables = append(l.variables, variable)
 	return explain(err, variable, text)

@@ -156,6 +156,8 @@ func TestScrubMasksThePartsOfASecret(t *testing.T) {
 	} {
 		assert.Equal(t, "<***>", settings.Scrub("<"+secret+">"))
 	}
+	assert.Equal(t, "Basic ***", settings.Scrub("Basic YW5uOnAjc3N3MHJk"))
+	assert.Equal(t, "***", settings.NewMasker("first-shared", "shared-second").Mask("first-shared-second"))
 	const harmless = "queue webhooks.billing in /production on b.test"
 	assert.Equal(t, harmless, settings.Scrub(harmless))
 }

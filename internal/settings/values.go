@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"fmt"
 	"net"
+	"net/url"
 	"reflect"
 	"strconv"
 	"strings"
@@ -97,4 +98,33 @@ func format(content reflect.Value) string {
 		items[i] = format(content.Index(i))
 	}
 	return strings.Join(items, ",")
+}
+
+// showSecret returns what may be shown of a secret: of a URL its scheme and host, of anything else only that it is set.
+func showSecret(name, text string, field reflect.StructField, content reflect.Value) string {
+	switch {
+	case text == "" && content.IsZero():
+		return ""
+	case text == "" && field.Tag.Get("envDefault") != "":
+		return field.Tag.Get("envDefault") // it is in the source
+	case text == "" || !strings.HasSuffix(name, "URL"):
+		return Masked
+	}
+	entries := parse.List(text)
+	for i, entry := range entries {
+		address, err := url.Parse(entry)
+		// An @ after the host may end a password that was not encoded, whose start has been taken for the host.
+		if err != nil || address.Host == "" || strings.Contains(address.RequestURI()+address.Fragment, "@") {
+			return Masked
+		}
+		entries[i] = address.Scheme + "://"
+		if address.User != nil {
+			entries[i] += Masked + "@"
+		}
+		entries[i] += address.Host
+		if address.RequestURI() != "/" {
+			entries[i] += "/" + Masked
+		}
+	}
+	return strings.Join(entries, ",")
 }
