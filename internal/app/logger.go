@@ -29,8 +29,13 @@ func NewLogger(s Settings) *slog.Logger {
 	if s.LogFormat == "auto" && term.IsTerminal(int(os.Stderr.Fd())) {
 		s.LogFormat = "text"
 	}
-	return newLogger(os.Stderr, s)
+	log := newLogger(os.Stderr, s)
+	slog.SetDefault(log) // for libraries, whose lines would otherwise be neither masked nor in the same format
+	return log
 }
+
+// strayAnswer is how net/http logs bytes that follow an answer's end. It then quotes them, and they may echo an event.
+const strayAnswer = "Unsolicited response received on idle HTTP channel"
 
 func newLogger(w io.Writer, s Settings) *slog.Logger {
 	options := &slog.HandlerOptions{
@@ -38,6 +43,9 @@ func newLogger(w io.Writer, s Settings) *slog.Logger {
 		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
 			switch attr.Value.Kind() { //nolint:exhaustive // no other kind holds text
 			case slog.KindString:
+				if strings.HasPrefix(attr.Value.String(), strayAnswer) {
+					attr.Value = slog.StringValue("a downstream sent bytes after the end of its answer")
+				}
 				attr.Value = slog.StringValue(settings.Scrub(attr.Value.String()))
 			case slog.KindDuration:
 				attr.Value = slog.StringValue(attr.Value.String()) // JSON would have bare nanoseconds

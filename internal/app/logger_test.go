@@ -2,6 +2,11 @@ package app
 
 import (
 	"errors"
+	"io"
+	"log"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
@@ -28,4 +33,30 @@ func TestLoggerMasksSecretsWhereverTheyAre(t *testing.T) {
 		assert.Equal(t, 5, strings.Count(out.String(), "***"))
 		assert.Contains(t, out.String(), want)
 	}
+}
+
+type lines chan string
+
+func (l lines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
+}
+
+func TestBytesAfterAnAnswerStayOutOfTheLog(t *testing.T) {
+	logged := make(lines, 1)
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(slog.NewLogLogger(newLogger(logged, Settings{}).Handler(), slog.LevelInfo).Writer())
+	defer log.SetFlags(log.Flags())
+	log.SetFlags(0) // as slog.SetDefault does
+
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		socket, _, _ := http.NewResponseController(w).Hijack()
+		defer socket.Close()
+		_, _ = io.WriteString(socket, "HTTP/1.1 204 No Content\r\n\r\nprivate")
+	}))
+	defer server.Close()
+	answer, err := server.Client().Get(server.URL)
+	require.NoError(t, err)
+	require.NoError(t, answer.Body.Close())
+	assert.NotContains(t, <-logged, "private")
 }
