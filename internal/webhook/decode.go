@@ -31,10 +31,11 @@ func (b Body) CheckJSON() error {
 
 // unmarshal leaves every refusal to encoding/json, so that no event is parked over a difference between the two.
 func unmarshal[T any](document []byte) (T, error) {
-	var fast, standard T
+	var fast T
 	if len(document) <= maxFastJSON && gojson.Unmarshal(document, &fast) == nil {
 		return fast, nil
 	}
+	var standard T
 	err := json.Unmarshal(document, &standard)
 	return standard, err
 }

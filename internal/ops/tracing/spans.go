@@ -125,6 +125,8 @@ func kindOf(err error) string {
 		return "timeout"
 	case webhook.IsPermanent(err):
 		return "permanent"
+	case webhook.IsUnanswered(err):
+		return "unanswered"
 	case webhook.IsUnavailable(err), errors.Is(err, webhook.ErrBrokerDown):
 		return "unavailable"
 	}

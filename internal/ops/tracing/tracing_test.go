@@ -6,6 +6,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -19,21 +20,37 @@ import (
 	"github.com/stretchr/testify/require"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
-	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"
 )
 
-// env takes NAME=value words, with ~ for EXPORTER_OTLP_ and no OTEL_.
-func env(words string) environment {
-	values := map[string]string{}
+// setEnv takes NAME=value words, with ~ for EXPORTER_OTLP_ and no OTEL_, and empties every other such variable.
+func setEnv(t *testing.T, words string) {
+	t.Helper()
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "OTEL_") {
+			t.Setenv(name, "")
+		}
+	}
 	for word := range strings.FieldsSeq(strings.ReplaceAll(words, "~", "EXPORTER_OTLP_")) {
 		name, value, _ := strings.Cut(word, "=")
-		values["OTEL_"+name] = value
+		t.Setenv("OTEL_"+name, value)
 	}
-	return func(name string) string { return values[name] }
+}
+
+// export sends one span under these variables, and returns the log.
+func export(t *testing.T, words string) string {
+	t.Helper()
+	setEnv(t, words)
+	var log strings.Builder
+	tracer, cleanup, err := New(t.Context(), slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})))
+	require.NoError(t, err)
+	_, span := tracer.tracer.Start(t.Context(), "a-span")
+	span.End()
+	cleanup()
+	return log.String()
 }
 
 func TestOnlyAnEndpointOrAnExporterTurnsItOn(t *testing.T) {
@@ -42,11 +59,13 @@ func TestOnlyAnEndpointOrAnExporterTurnsItOn(t *testing.T) {
 		"~ENDPOINT=http://c": true, "~TRACES_ENDPOINT=http://c": true, "TRACES_EXPORTER=OTLP": true,
 		"~ENDPOINT=http://c SDK_DISABLED=True": false, "~ENDPOINT=http://c TRACES_EXPORTER=none": false,
 	} {
-		on, err := wanted(env(words))
+		setEnv(t, words)
+		on, err := wanted()
 		require.NoError(t, err)
 		assert.Equal(t, want, on, words)
 	}
-	_, err := wanted(env("TRACES_EXPORTER=zipkin"))
+	setEnv(t, "TRACES_EXPORTER=zipkin")
+	_, err := wanted()
 	assert.ErrorContains(t, err, "must be otlp or none")
 }
 
@@ -58,11 +77,9 @@ func TestOffAddsNothing(t *testing.T) {
 }
 
 func TestABadVariableIsNamedAndNotQuoted(t *testing.T) {
-	for _, word := range []string{
-		"~PROTOCOL=grpc", "~ENDPOINT=s3cret:4318", "~TIMEOUT=10s", "~HEADERS=s3cret", "~HEADERS=a=s3cret%0A",
-		"~CERTIFICATE=tracing.go", "~CLIENT_CERTIFICATE=tracing.go",
-	} {
-		_, err := newCollector(env(word))
+	for _, word := range []string{"~PROTOCOL=grpc", "~ENDPOINT=s3cret:4318"} {
+		setEnv(t, "TRACES_EXPORTER=otlp "+word)
+		_, err := wanted()
 		name, _, _ := strings.Cut(word[1:], "=")
 		require.ErrorContains(t, err, "OTEL_EXPORTER_OTLP_"+name)
 		require.ErrorAs(t, err, new(settings.Problems), "which gives exit status 2")
@@ -70,30 +87,63 @@ func TestABadVariableIsNamedAndNotQuoted(t *testing.T) {
 	}
 }
 
-func TestUploadFollowsTheVariablesAndRetries(t *testing.T) {
-	var calls atomic.Int32
+func TestWhatTheStockExporterToleratesStopsNothing(t *testing.T) {
+	var exports atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { exports.Add(1) }))
+	defer server.Close()
+	for word, warning := range map[string]string{
+		"~TIMEOUT=0": "", "~PROTOCOL=http/json": "", "~CERTIFICATE=" + certificateFile(t): "",
+		"RESOURCE_ATTRIBUTES=a=b,": "OTEL_RESOURCE_ATTRIBUTES", "~TIMEOUT=10s": "OTEL_EXPORTER_OTLP_TIMEOUT",
+		"~HEADERS=s3cret": "OTEL_EXPORTER_OTLP_HEADERS", "~HEADERS=a=s3cret%zz": "OTEL_EXPORTER_OTLP_HEADERS",
+		"~CERTIFICATE=tracing.go": "tls cert pool",
+	} {
+		log := export(t, "~ENDPOINT="+server.URL+" "+word)
+		assert.EqualValues(t, 1, exports.Swap(0), word)
+		assert.Equal(t, warning == "", log == "", word)
+		assert.Contains(t, log, warning)
+		assert.NotContains(t, log, "s3cret")
+	}
+}
+
+// certificateFile holds the certificate that every TLS server of httptest has.
+func certificateFile(t *testing.T) string {
+	t.Helper()
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	path, block := filepath.Join(t.TempDir(), "ca.pem"), &pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}
+	require.NoError(t, os.WriteFile(path, pem.EncodeToMemory(block), 0o600))
+	return path
+}
+
+func TestExportFollowsTheVariablesAndLogsNoSecret(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		assert.Equal(t, "/base/v1/traces", r.URL.Path)
-		assert.Equal(t, "Basic a+b=", r.Header.Get("Authorization"))
+		assert.Equal(t, "/s3cret-in-path/v1/traces", r.URL.Path)
+		assert.Equal(t, "Basic s3cret+token=", r.Header.Get("Authorization"))
 		assert.Equal(t, "gzip", r.Header.Get("Content-Encoding"))
 		if unpacked, err := gzip.NewReader(r.Body); assert.NoError(t, err) {
 			body, _ := io.ReadAll(unpacked)
-			assert.Contains(t, string(body), "a-schema")
+			assert.Contains(t, string(body), "a-span")
 		}
-		w.WriteHeader([]int{http.StatusServiceUnavailable, http.StatusOK, http.StatusBadRequest}[calls.Add(1)-1])
+		http.Error(w, "no such token: s3cret+token=", http.StatusUnauthorized)
 	}))
 	defer server.Close()
-	ca := filepath.Join(t.TempDir(), "ca.pem")
-	block := &pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}
-	require.NoError(t, os.WriteFile(ca, pem.EncodeToMemory(block), 0o600))
 
-	c, err := newCollector(env("~ENDPOINT=" + server.URL + "/base/ ~CERTIFICATE=" + ca +
-		" ~COMPRESSION=gzip ~TIMEOUT=90000 ~HEADERS=authorization=no ~TRACES_HEADERS=authorization=Basic%20a+b=,"))
-	require.NoError(t, err)
-	spans := []*otlp.ResourceSpans{{SchemaUrl: "a-schema"}}
-	require.NoError(t, c.UploadTraces(t.Context(), spans))
-	assert.EqualError(t, c.UploadTraces(t.Context(), spans), "the collector answered 400")
-	assert.EqualValues(t, 3, calls.Load())
+	log := export(t, "~ENDPOINT="+server.URL+"/s3cret-in-path/ ~CERTIFICATE="+certificateFile(t)+
+		" ~COMPRESSION=gzip ~HEADERS=authorization=no ~TRACES_HEADERS=authorization=Basic%20s3cret+token=,")
+	assert.Contains(t, log, "401 Unauthorized")
+	assert.NotContains(t, log, "s3cret")
+}
+
+func TestACollectorsRetryAfterIsKept(t *testing.T) {
+	var calls atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		calls.Add(1)
+		w.Header().Set("Retry-After", "3600")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	defer server.Close()
+	assert.Contains(t, export(t, "~ENDPOINT="+server.URL), "max retry time would elapse")
+	assert.EqualValues(t, 1, calls.Load())
 }
 
 // queue keeps what is published to it.
@@ -150,6 +200,7 @@ func TestAFailureIsRecordedWithoutItsText(t *testing.T) {
 		"_OTHER":      func(context.Context) error { return private },
 		"permanent":   func(context.Context) error { return webhook.Permanent(private) },
 		"unavailable": func(context.Context) error { return webhook.Unavailable(private) },
+		"unanswered":  func(context.Context) error { return webhook.Unanswered(private) },
 		"timeout":     func(context.Context) error { return context.DeadlineExceeded },
 		"panic":       func(context.Context) error { panic(private) },
 	} {
