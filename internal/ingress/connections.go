@@ -74,7 +74,8 @@ func (c *connections) admit(conn net.Conn) bool {
 
 func (c *connections) turnAway(conn net.Conn) {
 	defer conn.Close()
-	c.refused(refuse(overloaded, http.StatusServiceUnavailable, "HTTP_MAX_CONNECTIONS are busy"), conn.RemoteAddr().String())
+	v := refuse(overloaded, http.StatusServiceUnavailable, "all of HTTP_MAX_CONNECTIONS are busy")
+	c.refused(v, conn.RemoteAddr().String())
 	_ = conn.SetDeadline(time.Now().Add(discardTime))
 	_, _ = conn.Read(make([]byte, 1)) // clients drop an answer that comes before their request
 	_ = conn.SetDeadline(time.Now().Add(discardTime))
