@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"sync/atomic"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/store/embedded"
 	"example.com/webhooks/internal/store/redis"
-	"example.com/webhooks/internal/wait"
 )
 
 // StoreSettings choose the store and say how long it remembers.
@@ -30,6 +30,8 @@ const minStoreDuration = 100 * time.Millisecond
 // Embedded reports whether records are kept in DataDir, which only one process can use.
 func (s StoreSettings) Embedded() bool { return s.URL == "" }
 
+func (s StoreSettings) server() redis.Server { return redis.Server{URL: s.URL, CAFile: s.CAFile} }
+
 // Problems returns what is wrong with the settings, by variable name.
 func (s StoreSettings) Problems() map[string]error {
 	problems := map[string]error{}
@@ -41,64 +43,31 @@ func (s StoreSettings) Problems() map[string]error {
 	if s.Embedded() && s.DataDir == "" {
 		problems["DATA_DIR"] = errors.New("must name a directory, unless STORE_URL is set")
 	}
-	maps.Copy(problems, redis.Config{URL: s.URL, CAFile: s.CAFile}.Problems())
+	maps.Copy(problems, s.server().Problems())
 	return problems
 }
 
-func openStore(s Settings, log *slog.Logger) (store.Store, error) {
+func newStore(s Settings, reg *prometheus.Registry, log *slog.Logger) (*WatchedStore, func(), error) {
+	w := newWatchedStore(reg, log)
+	config := store.Config{Namespace: s.Broker.Namespace, Retention: s.Store.Retention, Log: log, Report: w.report}
+	var err error
 	switch {
 	case len(s.ActiveRoutes()) == 0:
-		return store.NewMemory(), nil // An ingress alone remembers nothing, and must not lock DATA_DIR.
+		w.Store = store.NewMemory() // An ingress alone remembers nothing, and must not lock DATA_DIR.
 	case s.Store.Embedded():
-		return embedded.Open(s.Store.DataDir, s.Broker.Namespace, s.Store.Retention, log)
+		w.Store, err = embedded.Open(s.Store.DataDir, config)
+	default:
+		w.Store, err = redis.Open(s.Store.server(), s.Store.Lease, config)
 	}
-	return redis.Open(redis.Config{
-		URL: s.Store.URL, CAFile: s.Store.CAFile, Namespace: s.Broker.Namespace,
-		Retention: s.Store.Retention, Lease: s.Store.Lease,
-	}, log)
-}
-
-const storePingEvery = time.Second
-
-// WatchedStore is the open store, with a health check that runs until it is closed.
-type WatchedStore struct {
-	store.Store
-	log *slog.Logger
-	up  atomic.Bool
-}
-
-func newStore(s Settings, log *slog.Logger) (*WatchedStore, func(), error) {
-	engine, err := openStore(s, log)
 	if err != nil {
 		return nil, nil, err
 	}
-	watched := &WatchedStore{Store: engine, log: log}
 	ctx, stop := context.WithCancel(context.Background())
-	go watched.watch(ctx)
-	return watched, func() {
+	go w.watch(ctx)
+	return w, func() {
 		stop()
-		if err := engine.Close(); err != nil {
+		if err := w.Close(); err != nil {
 			log.Error("cannot close the store", "error", err)
 		}
 	}, nil
-}
-
-// Up reports whether the store passed its last health check.
-func (w *WatchedStore) Up() bool { return w.up.Load() }
-
-// watch pings the store until ctx ends, and logs when it goes and when it is back.
-func (w *WatchedStore) watch(ctx context.Context) {
-	for down := false; ctx.Err() == nil; _ = wait.For(ctx, storePingEvery) {
-		err := w.Ping(ctx)
-		switch {
-		case ctx.Err() != nil:
-			return
-		case err != nil && !down:
-			w.log.Error("the store is down; events wait", "error", err)
-		case err == nil && down:
-			w.log.Info("the store is back")
-		}
-		down = err != nil
-		w.up.Store(!down)
-	}
 }

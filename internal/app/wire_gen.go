@@ -29,7 +29,7 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		return nil, nil, err
 	}
 	broker := newBroker(s, v, log)
-	watchedStore, cleanup3, err := newStore(s, log)
+	watchedStore, cleanup3, err := newStore(s, registry, log)
 	if err != nil {
 		cleanup2()
 		cleanup()

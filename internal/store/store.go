@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 )
 
@@ -24,10 +25,40 @@ type Store interface {
 	// SetNote durably keeps a few bytes under key for at least ttl. A nil value removes the note.
 	SetNote(ctx context.Context, key string, value []byte, ttl time.Duration) error
 
-	// Ping reports whether the store is usable.
+	// Ping returns the error that a claim of a new key would get, whichever key it is.
 	Ping(ctx context.Context) error
 	Close() error
 }
+
+// Config is what every engine is opened with.
+type Config struct {
+	Namespace string
+	Retention time.Duration // how long a record lasts
+	Log       *slog.Logger
+	Report    Report
+}
+
+// Report is told of each error that an engine has no caller to return to. It must not wait.
+type Report func(Operation, error)
+
+// Operation names a kind of work that can fail, in logs and metrics.
+type Operation string
+
+// The methods of a [Store], and then the work that engines do in the background.
+const (
+	OpClaim    Operation = "claim"
+	OpComplete Operation = "complete"
+	OpRelease  Operation = "release"
+	OpNote     Operation = "note"
+	OpPing     Operation = "ping"
+	OpRenew    Operation = "renew"
+	OpLoad     Operation = "load"
+	OpSweep    Operation = "sweep"
+	OpCompact  Operation = "compact"
+)
+
+// Operations lists every [Operation].
+var Operations = []Operation{OpClaim, OpComplete, OpRelease, OpNote, OpPing, OpRenew, OpLoad, OpSweep, OpCompact}
 
 // Claim is the answer to a request for a key.
 type Claim struct {

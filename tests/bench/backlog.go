@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"log"
 	"log/slog"
 	"os"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"example.com/webhooks/internal/store"
 	"example.com/webhooks/internal/store/embedded"
 	"example.com/webhooks/tests/harness"
 )
@@ -34,7 +36,10 @@ const backlogNamespace = "backlog"
 // remember fills an embedded store with the ids of earlier events.
 func (b *bench) remember(dir string, ids int) {
 	const writers = 1024
-	keys, err := embedded.Open(dir, backlogNamespace, 7*24*time.Hour, slog.Default())
+	keys, err := embedded.Open(dir, store.Config{
+		Namespace: backlogNamespace, Retention: 7 * 24 * time.Hour, Log: slog.Default(),
+		Report: func(operation store.Operation, err error) { log.Fatal(operation, ": ", err) },
+	})
 	require.NoError(b.t, err)
 	defer keys.Close()
 

@@ -4,6 +4,7 @@ package storetest
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
 	"os"
 	"strconv"
 	"sync"
@@ -30,11 +31,46 @@ func Main(m *testing.M) {
 	os.Exit(status)
 }
 
-// How long a test waits for a change, and how often it looks.
-const (
-	Patience = 30 * time.Second
-	Poll     = 10 * time.Millisecond
-)
+// Poll is how often a test looks for a change.
+const Poll = 10 * time.Millisecond
+
+// Eventually waits until done is true, and fails the test if that takes long.
+func Eventually(t testing.TB, done func() bool, msgAndArgs ...any) {
+	t.Helper()
+	require.Eventually(t, done, 30*time.Second, Poll, msgAndArgs...)
+}
+
+// Config returns a configuration under which an error in the background fails the test.
+func Config(t testing.TB, namespace string, retention time.Duration) store.Config {
+	return store.Config{
+		Namespace: namespace, Retention: retention, Log: slog.New(slog.DiscardHandler),
+		Report: func(operation store.Operation, err error) { t.Errorf("%s: %v", operation, err) },
+	}
+}
+
+// Reports is the latest error of each operation that a store has reported.
+type Reports struct {
+	t      testing.TB
+	latest sync.Map
+}
+
+// Reporting returns a configuration for a test that expects errors in the background.
+func Reporting(t testing.TB) (store.Config, *Reports) {
+	config, reports := Config(t, "ns", time.Hour), &Reports{t: t}
+	config.Report = func(operation store.Operation, err error) { reports.latest.Store(operation, err) }
+	return config, reports
+}
+
+// Await waits until the operation has failed, and returns its error.
+func (r *Reports) Await(operation store.Operation) (err error) {
+	r.t.Helper()
+	Eventually(r.t, func() bool {
+		reported, _ := r.latest.Load(operation)
+		err, _ = reported.(error)
+		return err != nil
+	})
+	return err
+}
 
 // CloseAtEnd returns s, and closes it when the test ends.
 func CloseAtEnd(t testing.TB, s store.Store) store.Store {
@@ -60,10 +96,10 @@ func Succeed(t testing.TB, s store.Store, key string, digest uint64) {
 // AwaitAcquired waits until it has the claim on key.
 func AwaitAcquired(t *testing.T, s store.Store, key string) {
 	t.Helper()
-	require.Eventually(t, func() bool {
+	Eventually(t, func() bool {
 		c, _ := s.Claim(t.Context(), key)
 		return c.State == store.Acquired
-	}, Patience, Poll)
+	})
 }
 
 // Note reads a note, which must not fail.
@@ -171,7 +207,7 @@ var conformance = map[string]func(*testing.T, store.Store){
 		start := time.Now()
 		require.NoError(t, s.SetNote(t.Context(), "k", []byte("v"), 100*time.Millisecond))
 		Succeed(t, s, "k", 7)
-		require.Eventually(t, func() bool { return Note(t, s, "k") == nil }, Patience, Poll)
+		Eventually(t, func() bool { return Note(t, s, "k") == nil })
 		assert.GreaterOrEqual(t, time.Since(start), 99*time.Millisecond)
 		assert.Equal(t, store.Claim{State: store.Done, Digest: 7}, Claim(t, s, "k"))
 	},

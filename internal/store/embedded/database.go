@@ -1,13 +1,11 @@
 package embedded
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
-	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -16,38 +14,44 @@ import (
 	"example.com/webhooks/internal/store"
 )
 
-// minFreeSpace is left for Pebble's own flushes. It cannot go on after a failed write, so writes stop short of that.
-const minFreeSpace = 32 << 20
+// Pebble exits after a failed write, and repeats a failed flush without a pause, so we stop short of a full disk.
+const (
+	spaceToWrite = 32 << 20
+	spaceToOpen  = 8 << 20 // less, because only an open store can make room by removing its expired records
+)
 
-// database is Pebble, tuned for small random keys in little memory.
-type database struct {
-	*pebble.DB
-	files vfs.FS
-	dir   string
-	lock  *pebble.Lock
+var errFull = fmt.Errorf("the disk of DATA_DIR is full: the store needs %d MiB free", spaceToWrite>>20)
 
-	mu     sync.RWMutex // Pebble panics if it is read while or after it closes.
-	closed bool
+// hasFree passes a file system that cannot tell its size.
+func (s *embedded) hasFree(bytes uint64) bool {
+	usage, err := s.files.GetDiskUsage(s.dir)
+	return err != nil || usage.TotalBytes == 0 || usage.AvailBytes >= bytes
 }
 
-func openDatabase(files vfs.FS, dataDir string, log *slog.Logger) (*database, error) {
-	d := &database{files: files, dir: files.PathJoin(dataDir, "store")}
-	err := d.makeDir(d.dir)
-	if err != nil {
-		return nil, err
+func (s *embedded) checkSpace() error {
+	full := !s.hasFree(spaceToWrite)
+	if s.full.Store(full); full {
+		return errFull
 	}
-	if d.lock, err = pebble.LockDirectory(d.dir, files); err != nil {
-		if _, cannotCreate := errors.AsType[*fs.PathError](err); cannotCreate {
-			return nil, err
-		}
-		return nil, fmt.Errorf("another process is using it (%w): the embedded store means one process, "+
-			"and replicas need STORE_URL to name a Redis or Valkey server", err)
+	return nil
+}
+
+func (s *embedded) openDatabase() (err error) {
+	if err := s.lockDir(); err != nil {
+		return err
+	}
+	if err := s.tryWriting(); err != nil {
+		return err
+	}
+	if !s.hasFree(spaceToOpen) {
+		return errFull
 	}
 
+	// Tuned for small random keys in little memory.
 	options := &pebble.Options{
-		FS:                    files,
-		Lock:                  d.lock,
-		Logger:                pebbleLogger{log},
+		FS:                    s.files,
+		Lock:                  s.lock,
+		Logger:                pebbleLogger{s.Log, s.Report},
 		FormatMajorVersion:    pebble.FormatTableFormatV6, // Named, so that a newer Pebble does not bar a rollback.
 		MemTableSize:          2 << 20,
 		CacheSize:             5 << 20, // Two memtables are taken out of this.
@@ -56,85 +60,66 @@ func openDatabase(files vfs.FS, dataDir string, log *slog.Logger) (*database, er
 	}
 	options.Experimental.ReadSamplingMultiplier = -1 // Reads are too rare to be worth compacting for.
 	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
-	if d.DB, err = pebble.Open(d.dir, options); err != nil {
-		return nil, errors.Join(err, d.lock.Close())
+	s.db, err = pebble.Open(s.dir, options)
+	return err
+}
+
+func (s *embedded) lockDir() (err error) {
+	if s.lock != nil {
+		return nil
 	}
-	if err := d.stampVersion(); err != nil {
-		return nil, errors.Join(err, d.close())
+	if err := makeDir(s.files, s.dir); err != nil {
+		return err
 	}
-	return d, nil
+	s.lock, err = pebble.LockDirectory(s.dir, s.files)
+	if _, cannotCreate := errors.AsType[*fs.PathError](err); err == nil || cannotCreate {
+		return err
+	}
+	return fmt.Errorf("another process is using it (%w): the embedded store means one process, "+
+		"and replicas need STORE_URL to name a Redis or Valkey server", err)
+}
+
+// tryWriting finds what the free space does not show: a quota, a lack of inodes, or a missing permission.
+func (s *embedded) tryWriting() error {
+	name := s.files.PathJoin(s.dir, "write-test")
+	file, err := s.files.Create(name, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(make([]byte, 4096))
+	return errors.Join(err, file.Close(), s.files.Remove(name))
 }
 
 // makeDir creates dir and any missing parent so that they survive a power cut.
-func (d *database) makeDir(dir string) error {
-	if _, err := d.files.Stat(dir); !errors.Is(err, fs.ErrNotExist) || d.files.PathDir(dir) == dir {
+func makeDir(files vfs.FS, dir string) error {
+	if _, err := files.Stat(dir); !errors.Is(err, fs.ErrNotExist) || files.PathDir(dir) == dir {
 		return err
 	}
-	if err := d.makeDir(d.files.PathDir(dir)); err != nil {
+	if err := makeDir(files, files.PathDir(dir)); err != nil {
 		return err
 	}
-	if err := d.files.MkdirAll(dir, 0o750); err != nil {
+	if err := files.MkdirAll(dir, 0o750); err != nil {
 		return err
 	}
-	parent, err := d.files.OpenDir(d.files.PathDir(dir))
+	parent, err := files.OpenDir(files.PathDir(dir))
 	if err != nil {
 		return err
 	}
 	return errors.Join(parent.Sync(), parent.Close())
 }
 
-func (d *database) stampVersion() error {
-	version, err := d.get([]byte{versionPrefix})
-	if errors.Is(err, pebble.ErrNotFound) {
-		return d.Set([]byte{versionPrefix}, []byte(formatVersion), pebble.Sync)
-	}
-	if err == nil && string(version) != formatVersion {
-		return fmt.Errorf("a newer release wrote it, in format %q; this one reads format %s", version, formatVersion)
-	}
-	return err
+// pebbleLogger puts Pebble's routine messages at debug level, and reports the errors of its flushes and compactions.
+type pebbleLogger struct {
+	log    *slog.Logger
+	report store.Report
 }
-
-func (d *database) get(key []byte) ([]byte, error) {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	if d.closed {
-		return nil, store.ErrClosed
-	}
-	value, closer, err := d.Get(key)
-	if err != nil {
-		return nil, err
-	}
-	defer closer.Close()
-	return bytes.Clone(value), nil
-}
-
-// checkSpace passes a file system that cannot tell its size.
-func (d *database) checkSpace() error {
-	if usage, err := d.files.GetDiskUsage(d.dir); err == nil && usage.TotalBytes > 0 && usage.AvailBytes < minFreeSpace {
-		return fmt.Errorf("the disk of DATA_DIR is full: the store in %s needs %d MiB free", d.dir, minFreeSpace>>20)
-	}
-	return nil
-}
-
-func (d *database) close() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.closed {
-		return nil
-	}
-	d.closed = true
-	return errors.Join(d.Close(), d.lock.Close())
-}
-
-// pebbleLogger puts Pebble's routine messages at debug level.
-type pebbleLogger struct{ log *slog.Logger }
 
 func (l pebbleLogger) Infof(format string, args ...any) {
 	l.log.Debug("embedded store", "detail", fmt.Sprintf(format, args...))
 }
 
 func (l pebbleLogger) Errorf(format string, args ...any) {
-	l.log.Error("the embedded store reports a fault", "error", fmt.Sprintf(format, args...))
+	l.report(store.OpCompact, fmt.Errorf(format, args...))
 }
 
 // Fatalf must not return, or Pebble would report the failed write as a success.

@@ -2,92 +2,147 @@
 package embedded
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"example.com/webhooks/internal/store"
+	"example.com/webhooks/internal/wait"
 )
 
-// embedded keeps records in a Pebble database. One process owns the directory, so claims need only memory.
 type embedded struct {
-	db          *database
-	namespace   string
-	retention   time.Duration
-	log         *slog.Logger
-	claims      store.Claims
+	store.Config
+	files vfs.FS
+	dir   string
+
+	claims      sync.Map // the keys being attempted; one process owns the directory, so they need only memory
 	generations generations
 
-	loaded         atomic.Bool
-	readingThrough sync.Mutex
+	loaded       atomic.Bool // every generation has its filter
+	slowLookUpMu sync.Mutex
 
-	fault atomic.Pointer[error] // why nothing can be written now
+	// mu is shared by reads and writes, and taken alone to open and to close: Pebble panics if it is used while closed.
+	mu      sync.RWMutex
+	notOpen error // why the store is not open
+	lock    *pebble.Lock
+	db      *pebble.DB
+	full    atomic.Bool // the last check found too little free space
 
-	mu      sync.Mutex
-	pending *group        // the writes that wait for the next commit
-	spare   []record      // an earlier group's buffer, for the next
-	wake    chan struct{} // tells the writer that pending is set
+	nextMu   sync.Mutex
+	next     *group     // the writes that wait for the next commit
+	commitMu sync.Mutex // held during a commit
 
-	dropped chan uint64 // the last generation that a sweep removed
-
-	stopped <-chan struct{}
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 }
 
-// Open opens the store in dataDir, which it creates if need be and locks against other processes.
-func Open(dataDir, namespace string, retention time.Duration, log *slog.Logger) (store.Store, error) {
-	return open(vfs.Default, dataDir, namespace, retention, log)
+// Open opens the store in dataDir, which it creates if need be and locks against other processes. A full disk is no
+// error here: the store's methods fail until there is room.
+func Open(dataDir string, config store.Config) (store.Store, error) {
+	return open(vfs.Default, dataDir, config)
 }
 
-func open(fs vfs.FS, dataDir, namespace string, retention time.Duration, log *slog.Logger) (store.Store, error) {
-	db, err := openDatabase(fs, dataDir, log)
-	if err != nil {
-		return nil, fmt.Errorf("open the embedded store in DATA_DIR %s: %w", dataDir, err)
-	}
+func open(files vfs.FS, dataDir string, config store.Config) (store.Store, error) {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &embedded{
-		db:          db,
-		namespace:   namespace,
-		retention:   retention,
-		log:         log,
-		generations: generations{retention: retention},
-		wake:        make(chan struct{}, 1),
-		dropped:     make(chan uint64, 1),
-		stopped:     ctx.Done(),
-		stop:        stop,
-	}
-	found, err := s.findGenerations()
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("read the embedded store in %s: %w", dataDir, err), s.Close())
+	s := &embedded{Config: config, files: files, dir: files.PathJoin(dataDir, "store"), stop: stop}
+	s.generations.retention = config.Retention
+	if err := s.start(ctx); err != nil && !errors.Is(err, errFull) {
+		return nil, errors.Join(fmt.Errorf("open the embedded store in DATA_DIR %s: %w", dataDir, err), s.Close())
 	}
 	s.workers.Go(func() {
-		s.loadGenerations(ctx, found)
-		s.loaded.Store(true)
+		// Each failure to start is what Ping returns meanwhile.
+		for s.notOpen != nil && wait.For(ctx, time.Second) == nil {
+			_ = s.start(ctx)
+		}
+		s.sweepLoop(ctx)
 	})
-	s.workers.Go(s.writeLoop)
-	s.workers.Go(func() { s.reclaimLoop(ctx) })
 	return s, nil
 }
 
-func (s *embedded) Claim(_ context.Context, key string) (store.Claim, error) {
-	// An attempt whose success could not be recorded had better not start.
-	if err := s.fault.Load(); err != nil {
-		return store.Claim{}, *err
+// start opens the database and begins to load its filters. After an error it may be called again.
+func (s *embedded) start(ctx context.Context) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer func() {
+		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+			err = errFull
+		}
+		s.notOpen = err
+	}()
+	if s.db == nil {
+		if err := s.openDatabase(); err != nil {
+			return err
+		}
 	}
-	if !s.claims.Take(key) {
+	if err := s.stampVersion(); err != nil {
+		return err
+	}
+	found, err := s.findGenerations()
+	if err != nil {
+		return err
+	}
+	s.full.Store(!s.hasFree(spaceToWrite))
+	s.workers.Go(func() { s.loadGenerations(ctx, found) })
+	return nil
+}
+
+func (s *embedded) stampVersion() error {
+	version, err := s.get([]byte{versionPrefix})
+	switch {
+	case err != nil:
+		return err
+	case version == nil:
+		return s.db.Set([]byte{versionPrefix}, []byte(formatVersion), pebble.Sync)
+	case string(version) != formatVersion:
+		return fmt.Errorf("a newer release wrote it, in format %q; this one reads format %s", version, formatVersion)
+	}
+	return nil
+}
+
+// get returns nil for a key that is absent. The caller holds s.mu.
+func (s *embedded) get(key []byte) ([]byte, error) {
+	value, closer, err := s.db.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer closer.Close()
+	return bytes.Clone(value), nil
+}
+
+// use runs f while the store is open.
+func (s *embedded) use(f func() error) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.notOpen != nil {
+		return s.notOpen
+	}
+	return f()
+}
+
+func (s *embedded) Claim(_ context.Context, key string) (claim store.Claim, err error) {
+	if _, busy := s.claims.LoadOrStore(key, nil); busy {
 		return store.Claim{State: store.Busy}, nil
 	}
-	claim, err := s.lookUp(newID(s.namespace, key))
+	err = s.use(func() error {
+		if s.full.Load() {
+			return errFull // An attempt whose success could not be recorded had better not start.
+		}
+		claim, err = s.lookUp(newID(s.Namespace, key))
+		return err
+	})
 	if claim.State != store.Acquired {
-		s.claims.Drop(key)
+		s.claims.Delete(key)
 	}
 	return claim, err
 }
@@ -95,73 +150,92 @@ func (s *embedded) Claim(_ context.Context, key string) (store.Claim, error) {
 func (s *embedded) lookUp(id id) (store.Claim, error) {
 	// Until the filters are loaded, each look-up reads every generation. Hundreds at once would starve the loader.
 	if !s.loaded.Load() {
-		s.readingThrough.Lock()
-		defer s.readingThrough.Unlock()
+		s.slowLookUpMu.Lock()
+		defer s.slowLookUpMu.Unlock()
 	}
-	var buf [maxFullGenerations]uint64
-	for _, generation := range s.generations.mayHold(buf[:0], id) {
-		value, err := s.db.get(recordKey(generation, id))
-		if errors.Is(err, pebble.ErrNotFound) {
-			continue
-		} else if err != nil {
+	for _, generation := range s.generations.mayHold(id) {
+		value, err := s.get(recordKey(generation, id))
+		if err != nil {
 			return store.Claim{}, err
+		} else if value == nil {
+			continue
 		}
 		completed, digest, err := parseRecordValue(value)
 		if err != nil {
 			return store.Claim{}, err
 		}
-		if time.Since(completed) <= s.retention {
+		if time.Since(completed) <= s.Retention {
 			return store.Claim{State: store.Done, Digest: digest}, nil
 		}
 	}
 	return store.Claim{State: store.Acquired}, nil
 }
 
-func (s *embedded) Complete(ctx context.Context, key string, digest uint64) error {
-	r := record{id: newID(s.namespace, key), completed: time.Now(), digest: digest}
-	if err := s.write(ctx, func(g *group) { g.records = append(g.records, r) }); err != nil {
+func (s *embedded) Complete(_ context.Context, key string, digest uint64) error {
+	err := s.record(newID(s.Namespace, key), time.Now(), digest)
+	if err == nil {
+		s.claims.Delete(key)
+	}
+	return err
+}
+
+func (s *embedded) record(id id, completed time.Time, digest uint64) error {
+	return s.write(func(batch *pebble.Batch) error {
+		generation, err := s.generations.addToNewest(id, completed)
+		if err != nil {
+			return err
+		}
+		return batch.Set(recordKey(generation, id), recordValue(completed, digest), nil)
+	})
+}
+
+func (s *embedded) Release(_ context.Context, key string) { s.claims.Delete(key) }
+
+func (s *embedded) Note(_ context.Context, key string) (note []byte, err error) {
+	err = s.use(func() error {
+		stored, err := s.get(noteKey(newID(s.Namespace, key)))
+		if stored == nil {
+			return err
+		}
+		expires, value, err := cutTime(stored)
+		if !time.Now().After(expires) {
+			note = value
+		}
 		return err
-	}
-	s.claims.Drop(key)
-	return nil
+	})
+	return note, err
 }
 
-func (s *embedded) Release(_ context.Context, key string) { s.claims.Drop(key) }
-
-func (s *embedded) Note(_ context.Context, key string) ([]byte, error) {
-	stored, err := s.db.get(noteKey(newID(s.namespace, key)))
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	expires, value, err := cutTime(stored)
-	if err != nil || time.Now().After(expires) {
-		return nil, err
-	}
-	return value, nil
+func (s *embedded) SetNote(_ context.Context, key string, value []byte, ttl time.Duration) error {
+	stored := noteKey(newID(s.Namespace, key))
+	return s.write(func(batch *pebble.Batch) error {
+		if value == nil {
+			return batch.Delete(stored, nil)
+		}
+		return batch.Set(stored, noteValue(time.Now().Add(ttl), value), nil)
+	})
 }
 
-func (s *embedded) SetNote(ctx context.Context, key string, value []byte, ttl time.Duration) error {
-	n := note{key: noteKey(newID(s.namespace, key))}
-	if value != nil {
-		n.value = noteValue(time.Now().Add(ttl), value)
-	}
-	return s.write(ctx, func(g *group) { g.notes = append(g.notes, n) })
-}
-
+// Ping reads as a claim does, and needs room as a record does.
 func (s *embedded) Ping(context.Context) error {
-	if err := s.fault.Load(); err != nil {
-		return *err
-	}
-	return s.db.checkSpace()
+	return s.use(func() error {
+		_, err := s.get([]byte{versionPrefix})
+		return cmp.Or(s.checkSpace(), err)
+	})
 }
 
-func (s *embedded) Close() error {
+func (s *embedded) Close() (err error) {
 	s.stop()
 	s.workers.Wait()
-	s.fault.Store(&store.ErrClosed)
-	err := s.db.close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.db != nil {
+		err = s.db.Close()
+	}
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Close())
+	}
+	s.db, s.lock, s.notOpen = nil, nil, store.ErrClosed
 	s.generations.close()
 	return err
 }

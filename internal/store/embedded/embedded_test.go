@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"log/slog"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -18,13 +20,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
 	"example.com/webhooks/internal/store"
 	"example.com/webhooks/tests/storetest"
 )
 
 func TestMain(m *testing.M) { storetest.Main(m) }
-
-var quiet = slog.New(slog.DiscardHandler)
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
@@ -42,14 +44,14 @@ func BenchmarkClaimComplete(b *testing.B) {
 
 func openIn(t testing.TB, dir string, retention time.Duration) store.Store {
 	t.Helper()
-	s, err := Open(dir, "ns", retention, quiet)
+	s, err := Open(dir, storetest.Config(t, "ns", retention))
 	require.NoError(t, err)
 	return storetest.CloseAtEnd(t, s)
 }
 
 func openOn(t *testing.T, files vfs.FS, retention time.Duration) *embedded {
 	t.Helper()
-	s, err := open(files, "var/data", "ns", retention, quiet)
+	s, err := open(files, "var/data", storetest.Config(t, "ns", retention))
 	require.NoError(t, err)
 	return storetest.CloseAtEnd(t, s).(*embedded)
 }
@@ -79,7 +81,7 @@ func TestAPowerCutLosesNoRecord(t *testing.T) {
 	assert.Equal(t, []byte("v"), storetest.Note(t, s, "n"))
 	assert.Equal(t, store.Acquired, storetest.Claim(t, s, "held").State)
 
-	require.Eventually(t, func() bool { return s.generations.mayHold(nil, newID("ns", "absent")) == nil }, storetest.Patience, storetest.Poll)
+	storetest.Eventually(t, func() bool { return s.generations.mayHold(newID("ns", "absent")) == nil })
 	storetest.RequirePreloaded(t, s, "k", 2000) // Now through the rebuilt filter.
 }
 
@@ -104,7 +106,7 @@ func TestOneProcessOwnsTheDirectoryUntilItIsKilled(t *testing.T) {
 	line, _ := bufio.NewReader(output).ReadString('\n')
 	require.Equal(t, "loaded\n", line)
 
-	_, err = Open(dataDir, "ns", time.Hour, quiet)
+	_, err = Open(dataDir, storetest.Config(t, "ns", time.Hour))
 	require.ErrorContains(t, err, "the embedded store means one process, and replicas need STORE_URL")
 
 	require.NoError(t, child.Process.Kill())
@@ -120,9 +122,9 @@ func TestExpiredDataLeavesTheDisk(t *testing.T) {
 	storetest.Preload(t, s, "k", 5000, 100)
 	require.NoError(t, s.db.Flush())
 
-	require.Eventually(t, func() bool { return len(contents(t, s)) == 2 }, storetest.Patience, storetest.Poll, "the version and one note")
+	storetest.Eventually(t, func() bool { return len(contents(t, s)) == 2 }, "the version and one note")
 	assert.Equal(t, []byte("v"), storetest.Note(t, s, "kept"))
-	require.Eventually(t, func() bool { return s.db.Metrics().Total().TablesSize < 10_000 }, storetest.Patience, storetest.Poll)
+	storetest.Eventually(t, func() bool { return s.db.Metrics().Total().TablesSize < 10_000 })
 }
 
 func TestSweepsSpareAKeyThatSucceedsAgain(t *testing.T) {
@@ -146,14 +148,10 @@ func TestSweepsSpareAKeyThatSucceedsAgain(t *testing.T) {
 func TestRetentionCanChangeBetweenRuns(t *testing.T) {
 	t.Parallel()
 	disk := vfs.NewMem()
-	s := openOn(t, disk, time.Hour)
-	require.NoError(t, s.write(t.Context(), func(g *group) {
-		g.records = []record{
-			{newID("ns", "50m old"), time.Now().Add(-50 * time.Minute), 1},
-			{newID("ns", "2h old"), time.Now().Add(-2 * time.Hour), 2},
-			{newID("ns", "new"), time.Now(), 3},
-		}
-	}))
+	s := openOn(t, disk, 12*time.Hour)
+	require.NoError(t, s.record(newID("ns", "50m old"), time.Now().Add(-50*time.Minute), 1))
+	require.NoError(t, s.record(newID("ns", "2h old"), time.Now().Add(-2*time.Hour), 2))
+	require.NoError(t, s.record(newID("ns", "new"), time.Now(), 3))
 	require.NoError(t, s.Close())
 
 	s = openOn(t, disk, 3*time.Hour)
@@ -165,7 +163,8 @@ func TestRetentionCanChangeBetweenRuns(t *testing.T) {
 	storetest.Succeed(t, s, "50m old", 4)
 	require.NoError(t, s.Close())
 
-	assert.Equal(t, store.Claim{State: store.Done, Digest: 4}, storetest.Claim(t, openOn(t, disk, time.Hour), "50m old"), "the later record wins")
+	s = openOn(t, disk, time.Hour)
+	assert.Equal(t, store.Claim{State: store.Done, Digest: 4}, storetest.Claim(t, s, "50m old"), "the later record wins")
 }
 
 // smallDisk reports the free space that a test gives it.
@@ -198,13 +197,104 @@ func TestAFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
 	assert.Equal(t, store.Claim{State: store.Done, Digest: 1}, storetest.Claim(t, s, "k"))
 }
 
+// failing returns files on which the operations that fail chooses get err.
+func failing(files vfs.FS, err error, fail func(errorfs.Op) bool) vfs.FS {
+	return errorfs.Wrap(files, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if fail(op) {
+			return &fs.PathError{Op: "test", Path: op.Path, Err: err}
+		}
+		return nil
+	}))
+}
+
+func TestAStartOnAFullDiskWaitsForRoom(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		records int
+		free    uint64
+		refusal error
+	}{
+		"a restart":                 {records: 100, free: 1 << 20},
+		"a restart beyond a quota":  {records: 100, free: 1 << 30, refusal: syscall.EDQUOT},
+		"no room for a new folder":  {refusal: syscall.ENOSPC},
+		"room to open, not to work": {records: 100, free: 16 << 20},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			files := vfs.NewMem()
+			if c.records > 0 {
+				before := openOn(t, files, time.Hour)
+				storetest.Preload(t, before, "k", c.records, 10)
+				require.NoError(t, before.Close())
+			}
+			var room atomic.Bool
+			disk := &smallDisk{FS: failing(files, c.refusal, func(op errorfs.Op) bool {
+				return c.refusal != nil && !room.Load() && op.Kind.ReadOrWrite() == errorfs.OpIsWrite
+			})}
+			disk.free.Store(c.free)
+
+			s := openOn(t, disk, time.Hour)
+			_, err := s.Claim(t.Context(), "k0")
+			for _, err := range []error{err, s.Ping(t.Context()), s.SetNote(t.Context(), "n", []byte("v"), time.Hour)} {
+				require.ErrorIs(t, err, errFull)
+			}
+
+			room.Store(true)
+			disk.free.Store(1 << 30)
+			storetest.AwaitAcquired(t, s, "new")
+			require.NoError(t, s.Complete(t.Context(), "new", 1))
+			storetest.RequirePreloaded(t, s, "k", c.records)
+		})
+	}
+}
+
+func TestALockedOrReadOnlyFolderStopsTheStartOnAFullDiskToo(t *testing.T) {
+	t.Parallel()
+	config, full := storetest.Config(t, "ns", time.Hour), &smallDisk{FS: vfs.NewMem()}
+	first := openOn(t, full, time.Hour)
+	_, err := open(full, "var/data", config)
+	require.ErrorContains(t, err, "another process is using it")
+	require.NoError(t, first.Close())
+
+	readOnly := failing(full, fs.ErrPermission, func(op errorfs.Op) bool { return op.Kind == errorfs.OpCreate })
+	_, err = open(readOnly, "var/data", config)
+	require.ErrorIs(t, err, fs.ErrPermission)
+}
+
+func TestErrorsInTheBackgroundAreReported(t *testing.T) {
+	t.Parallel()
+	disk := vfs.NewMem()
+	before := openOn(t, disk, time.Hour)
+	storetest.Preload(t, before, "k", 10, 1)
+	key := recordKey(0, newID("ns", "damaged"))
+	require.NoError(t, before.db.Set(key, []byte("short"), pebble.Sync))
+	require.NoError(t, before.Close())
+
+	var noTables atomic.Bool
+	config, reports := storetest.Reporting(t)
+	opened, err := open(failing(disk, syscall.EIO, func(op errorfs.Op) bool {
+		return op.Kind == errorfs.OpCreate && strings.HasSuffix(op.Path, ".sst") && noTables.CompareAndSwap(true, false)
+	}), "var/data", config)
+	require.NoError(t, err)
+	s := storetest.CloseAtEnd(t, opened).(*embedded)
+
+	require.ErrorIs(t, reports.Await(store.OpLoad), store.ErrUnreadable)
+	storetest.RequirePreloaded(t, s, "k", 10)
+	require.NoError(t, s.db.Delete(key, pebble.Sync))
+	storetest.Eventually(t, s.loaded.Load, "the load is tried again")
+
+	noTables.Store(true)
+	require.NoError(t, s.db.Flush())
+	require.ErrorContains(t, reports.Await(store.OpCompact), syscall.EIO.Error())
+}
+
 func TestALaterFormatIsRefused(t *testing.T) {
 	t.Parallel()
 	dataDir := t.TempDir()
 	s := openIn(t, dataDir, time.Hour).(*embedded)
 	require.NoError(t, s.db.Set([]byte("v"), []byte("2"), pebble.Sync))
 	require.NoError(t, s.Close())
-	_, err := Open(dataDir, "ns", time.Hour, quiet)
+	_, err := Open(dataDir, storetest.Config(t, "ns", time.Hour))
 	require.ErrorContains(t, err, `a newer release wrote it, in format "2"`)
 }
 
@@ -237,10 +327,9 @@ func TestGenerationsAreBoundedAtAnyLoad(t *testing.T) {
 	for range 1000 {
 		now = now.Add(time.Minute)
 		gs.dropExpired(now)
-		g, err := gs.current(now)
+		_, err := gs.addToNewest(id{}, now)
 		require.NoError(t, err)
-		gs.add(g, []record{{completed: now}})
-		g.count += filterCapacity
+		gs.list[len(gs.list)-1].count += filterCapacity
 		most = max(most, len(gs.list))
 	}
 	assert.GreaterOrEqual(t, most, maxFullGenerations)

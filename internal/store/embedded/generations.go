@@ -21,20 +21,37 @@ type generation struct {
 	filter         filter
 	count          int
 	oldest, newest time.Time
-	loading        bool // it was found on disk, and the fields above do not cover all of its records yet
+	loading        bool // it was found on disk and has not been read yet, so it may hold any id and does not expire
+}
+
+func (g *generation) add(id id, completed time.Time) {
+	g.filter.add(id)
+	g.count++
+	if completed.Before(g.oldest) {
+		g.oldest = completed
+	}
+	if completed.After(g.newest) {
+		g.newest = completed
+	}
 }
 
 // generations is the index, in memory, of where a record may be.
 type generations struct {
 	retention time.Duration
 
-	mu   sync.Mutex
+	mu   sync.Mutex    // also guards the fields of each generation
 	list []*generation // oldest first
 	next uint64
 }
 
-// mayHold appends to numbers each generation that may hold id, newest first.
-func (gs *generations) mayHold(numbers []uint64, id id) []uint64 {
+func (gs *generations) locked(f func()) {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	f()
+}
+
+// mayHold returns the number of each generation that may hold id, newest first.
+func (gs *generations) mayHold(id id) (numbers []uint64) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	for _, g := range slices.Backward(gs.list) {
@@ -45,63 +62,32 @@ func (gs *generations) mayHold(numbers []uint64, id id) []uint64 {
 	return numbers
 }
 
-// current returns the generation that takes new records, starting one when that is due.
-func (gs *generations) current(now time.Time) (*generation, error) {
+// addToNewest adds id to the newest generation, starting one when that is due, and returns its number.
+func (gs *generations) addToNewest(id id, completed time.Time) (uint64, error) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
-	if len(gs.list) > 0 {
-		g := gs.list[len(gs.list)-1]
-		aged := now.Sub(g.oldest) > gs.retention/generationsPerRetention
-		full := g.count >= filterCapacity && len(gs.list) < maxFullGenerations
-		if g.loading || !aged && !full {
-			return g, nil
+	if len(gs.list) == 0 || gs.hasEnded(gs.list[len(gs.list)-1], completed) {
+		if err := gs.push(&generation{number: gs.next, oldest: completed}); err != nil {
+			return 0, err
 		}
 	}
-	return gs.push(&generation{number: gs.next, oldest: now})
+	g := gs.list[len(gs.list)-1]
+	g.add(id, completed)
+	return g.number, nil
 }
 
-// found registers a generation that is on disk. Until loaded is called, it may hold any id and does not expire.
-func (gs *generations) found(number uint64) (*generation, error) {
-	gs.mu.Lock()
-	defer gs.mu.Unlock()
-	return gs.push(&generation{number: number, oldest: time.Now(), loading: true})
+func (gs *generations) hasEnded(g *generation, now time.Time) bool {
+	aged := now.Sub(g.oldest) > gs.retention/generationsPerRetention
+	full := g.count >= filterCapacity && len(gs.list) < maxFullGenerations
+	return !g.loading && (aged || full)
 }
 
-func (gs *generations) push(g *generation) (*generation, error) {
-	var err error
-	if g.filter, err = newFilter(); err != nil {
-		return nil, err
+// push makes g the newest generation. The caller holds mu, unless the store is still starting.
+func (gs *generations) push(g *generation) (err error) {
+	if g.filter, err = newFilter(); err == nil {
+		gs.list, gs.next = append(gs.list, g), g.number+1
 	}
-	gs.list, gs.next = append(gs.list, g), g.number+1
-	return g, nil
-}
-
-func (gs *generations) loaded(g *generation) {
-	gs.mu.Lock()
-	defer gs.mu.Unlock()
-	g.loading = false
-}
-
-// record says that an id succeeded.
-type record struct {
-	id        id
-	completed time.Time
-	digest    uint64
-}
-
-func (gs *generations) add(g *generation, records []record) {
-	gs.mu.Lock()
-	defer gs.mu.Unlock()
-	g.count += len(records)
-	for _, r := range records {
-		g.filter.add(r.id)
-		if r.completed.Before(g.oldest) {
-			g.oldest = r.completed
-		}
-		if r.completed.After(g.newest) {
-			g.newest = r.completed
-		}
-	}
+	return err
 }
 
 // dropExpired forgets each generation whose newest record has expired, and returns their numbers.

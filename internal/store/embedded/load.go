@@ -1,10 +1,15 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"example.com/webhooks/internal/store"
+	"example.com/webhooks/internal/wait"
 )
 
 // findGenerations registers the generations on disk, with one seek for each, so a start is quick at any size.
@@ -15,14 +20,15 @@ func (s *embedded) findGenerations() ([]*generation, error) {
 	}
 	defer iter.Close()
 
+	s.generations.close() // forgets what a start that failed half-way found
 	var found []*generation
 	for next := uint64(0); iter.SeekGE(generationKey(next)); {
 		number, _, err := parseRecordKey(iter.Key())
 		if err != nil {
 			return nil, err
 		}
-		g, err := s.generations.found(number)
-		if err != nil {
+		g := &generation{number: number, oldest: time.Now(), loading: true}
+		if err := s.generations.push(g); err != nil {
 			return nil, err
 		}
 		found, next = append(found, g), number+1
@@ -32,13 +38,17 @@ func (s *embedded) findGenerations() ([]*generation, error) {
 
 // loadGenerations rebuilds the filters. Until it is through, claims read the database: slower, and as correct.
 func (s *embedded) loadGenerations(ctx context.Context, found []*generation) {
+	var backoff wait.Backoff
 	for _, g := range slices.Backward(found) {
-		if err := s.loadGeneration(ctx, g); ctx.Err() != nil {
-			return
-		} else if err != nil {
-			s.log.Error("cannot read part of the embedded store", "generation", g.number, "error", err)
+		for err := s.loadGeneration(ctx, g); err != nil; err = s.loadGeneration(ctx, g) {
+			if ctx.Err() != nil {
+				return
+			}
+			s.Report(store.OpLoad, err)
+			_ = backoff.Sleep(ctx)
 		}
 	}
+	s.loaded.Store(true)
 }
 
 func (s *embedded) loadGeneration(ctx context.Context, g *generation) error {
@@ -49,27 +59,20 @@ func (s *embedded) loadGeneration(ctx context.Context, g *generation) error {
 	}
 	defer iter.Close()
 
-	chunk := make([]record, 0, 256)
-	for iter.First(); iter.Valid(); iter.Next() {
-		var r record
-		if _, r.id, err = parseRecordKey(iter.Key()); err != nil {
+	for iter.First(); iter.Valid() && ctx.Err() == nil; iter.Next() {
+		_, id, err := parseRecordKey(iter.Key())
+		if err != nil {
 			return err
 		}
-		if r.completed, _, err = parseRecordValue(iter.Value()); err != nil {
+		completed, _, err := parseRecordValue(iter.Value())
+		if err != nil {
 			return err
 		}
-		if chunk = append(chunk, r); len(chunk) == cap(chunk) {
-			s.generations.add(g, chunk)
-			chunk = chunk[:0]
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-		}
+		s.generations.locked(func() { g.add(id, completed) })
 	}
-	if err := iter.Error(); err != nil {
+	if err := cmp.Or(iter.Error(), ctx.Err()); err != nil {
 		return err
 	}
-	s.generations.add(g, chunk)
-	s.generations.loaded(g)
+	s.generations.locked(func() { g.loading = false })
 	return nil
 }

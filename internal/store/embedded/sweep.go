@@ -3,68 +3,57 @@ package embedded
 import (
 	"bytes"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"example.com/webhooks/internal/store"
+	"example.com/webhooks/internal/wait"
 )
 
-const (
-	sweepInterval = time.Second
-	notesPerSweep = 10_000 // bounds how long a sweep holds up commits
-)
+const notesPerSweep = 10_000 // bounds how long a sweep holds up commits
 
-// Sweeps run on a full disk too, being what frees it. They need no fsync: what a crash brings back is swept again.
-
-func (s *embedded) sweepRecords() error {
-	for _, number := range s.generations.dropExpired(time.Now()) {
-		if err := s.db.DeleteRange(generationKey(number), generationKey(number+1), pebble.NoSync); err != nil {
-			return err
+// sweepLoop removes what has expired, and notices when the disk fills or has room again. It sweeps on a full disk too,
+// being what frees it.
+func (s *embedded) sweepLoop(ctx context.Context) {
+	var nextNote []byte
+	for wait.For(ctx, min(time.Second, s.Retention/generationsPerRetention)) == nil {
+		s.full.Store(!s.hasFree(spaceToWrite))
+		var err error
+		nextNote, err = s.sweepNotes(nextNote)
+		for _, number := range s.generations.dropExpired(time.Now()) {
+			// Unlike a deletion, which waits for a compaction, Excise gives back the disk at once.
+			records := pebble.KeyRange{Start: generationKey(number), End: generationKey(number + 1)}
+			err = errors.Join(err, s.db.Excise(context.WithoutCancel(ctx), records))
 		}
-		select {
-		case <-s.dropped: // Reclaiming this one covers it.
-		default:
-		}
-		s.dropped <- number
-	}
-	return nil
-}
-
-// reclaimLoop gives back the disk of removed generations. Pebble would wait for enough later writes to push it.
-func (s *embedded) reclaimLoop(ctx context.Context) {
-	for {
-		select {
-		case number := <-s.dropped:
-			if err := s.db.Compact(ctx, generationKey(0), generationKey(number+1), false); err != nil && ctx.Err() == nil {
-				s.log.Error("cannot compact the embedded store", "error", err)
-			}
-		case <-ctx.Done():
-			return
+		if err != nil {
+			s.Report(store.OpSweep, err)
 		}
 	}
 }
 
-// sweepNotes removes expired notes from the cursor on, and returns the cursor for the next sweep.
-func (s *embedded) sweepNotes(cursor []byte) (next []byte, err error) {
+// sweepNotes removes expired notes from the key first on, and returns the key at which the next sweep begins.
+func (s *embedded) sweepNotes(first []byte) (next []byte, err error) {
+	s.commitMu.Lock() // so that a note is not removed just after it was written again
+	defer s.commitMu.Unlock()
 	notes, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte{notePrefix}, UpperBound: []byte{notePrefix + 1}})
 	if err != nil {
 		return nil, err
 	}
 	defer notes.Close()
-	batch := s.db.NewBatch()
-	defer batch.Close()
 
 	now := time.Now()
-	for seen, ok := 0, notes.SeekGE(cursor); ok; seen, ok = seen+1, notes.Next() {
+	for seen, ok := 0, notes.SeekGE(first); ok; seen, ok = seen+1, notes.Next() {
 		if seen == notesPerSweep {
-			next = bytes.Clone(notes.Key())
-			break
+			return bytes.Clone(notes.Key()), nil
 		}
 		if expires, _, err := cutTime(notes.Value()); err == nil && now.After(expires) {
-			_ = batch.Delete(notes.Key(), nil)
+			// No fsync: what a crash brings back is swept again.
+			if err := s.db.Delete(notes.Key(), pebble.NoSync); err != nil {
+				return nil, err
+			}
 		}
 	}
-	if err := notes.Error(); err != nil {
-		return nil, err
-	}
-	return next, batch.Commit(pebble.NoSync)
+	return nil, notes.Error()
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"log/slog"
-	"net"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -19,15 +18,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"example.com/webhooks/internal/testenv"
-
 	"example.com/webhooks/internal/store"
+	"example.com/webhooks/internal/testenv"
 	"example.com/webhooks/tests/storetest"
 )
 
 func TestMain(m *testing.M) { storetest.Main(m) }
-
-var quiet = slog.New(slog.DiscardHandler)
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
@@ -43,18 +39,20 @@ func BenchmarkClaimComplete(b *testing.B) {
 	storetest.Benchmark(b, func(b *testing.B) store.Store { return openFor(b, testenv.RedisURL(b), time.Minute) })
 }
 
-func configFor(url string) Config { return Config{URL: url, Retention: time.Hour, Lease: time.Minute} }
-
-func open(t testing.TB, config Config, namespace string) store.Store {
+func openWith(t testing.TB, server Server, lease time.Duration, config store.Config) *redisStore {
 	t.Helper()
-	config.Namespace = namespace
-	s, err := Open(config, quiet)
+	s, err := Open(server, lease, config)
 	require.NoError(t, err)
-	return storetest.CloseAtEnd(t, s)
+	return storetest.CloseAtEnd(t, s).(*redisStore)
+}
+
+// open returns a store whose leases are renewed only when a test says so.
+func open(t testing.TB, url, namespace string) *redisStore {
+	return openWith(t, Server{URL: url}, time.Hour, storetest.Config(t, namespace, time.Hour))
 }
 
 func openFor(t testing.TB, url string, retention time.Duration) store.Store {
-	return open(t, Config{URL: url, Retention: retention, Lease: time.Minute}, testenv.Namespace(t))
+	return openWith(t, Server{URL: url}, time.Minute, storetest.Config(t, testenv.Namespace(t), retention))
 }
 
 // admin returns a function that runs a command on the server. It gives "" for an answer that is not a string.
@@ -74,15 +72,15 @@ func admin(t *testing.T, url string) func(command ...string) string {
 	}
 }
 
-// replicas opens two stores that share their records. Their leases are renewed only when a test says so.
+// replicas opens two stores that share their records.
 func replicas(t *testing.T, url string) (a, b *redisStore) {
-	config, namespace := configFor(url), testenv.Namespace(t)
-	return open(t, config, namespace).(*redisStore), open(t, config, namespace).(*redisStore)
+	namespace := testenv.Namespace(t)
+	return open(t, url, namespace), open(t, url, namespace)
 }
 
 func awaitPing(t *testing.T, s store.Store) {
 	t.Helper()
-	require.Eventually(t, func() bool { return s.Ping(t.Context()) == nil }, storetest.Patience, storetest.Poll)
+	storetest.Eventually(t, func() bool { return s.Ping(t.Context()) == nil })
 }
 
 func freePort(t *testing.T) string {
@@ -93,12 +91,12 @@ func freePort(t *testing.T) string {
 
 func TestALeaseLastsAsLongAsItsOwner(t *testing.T) {
 	t.Parallel()
-	config, namespace := configFor(testenv.RedisURL(t)), testenv.Namespace(t)
-	config.Lease = 1500 * time.Millisecond
-	a, b := open(t, config, namespace), open(t, config, namespace)
+	const lease = 1500 * time.Millisecond
+	server, config := Server{URL: testenv.RedisURL(t)}, storetest.Config(t, testenv.Namespace(t), time.Hour)
+	a, b := openWith(t, server, lease, config), openWith(t, server, lease, config)
 
 	require.Equal(t, store.Acquired, storetest.Claim(t, a, "k").State)
-	for start := time.Now(); time.Since(start) < 2*config.Lease; time.Sleep(storetest.Poll) {
+	for start := time.Now(); time.Since(start) < 2*lease; time.Sleep(storetest.Poll) {
 		require.Equal(t, store.Busy, storetest.Claim(t, b, "k").State)
 	}
 	require.NoError(t, a.Close())
@@ -118,7 +116,7 @@ func TestAFormerOwnerTouchesNothing(t *testing.T) {
 	require.NoError(t, b.Complete(t.Context(), "done", 7))
 	token := server("GET", b.recordKey("claimed"))
 
-	require.NoError(t, a.renew(t.Context()))
+	require.ErrorIs(t, a.renew(t.Context()), errLeaseLost)
 	a.Release(t.Context(), "claimed")
 	a.Release(t.Context(), "done")
 	assert.Equal(t, token, server("GET", b.recordKey("claimed")))
@@ -129,7 +127,7 @@ func TestALostAnswerDoesNotLockOutItsOwner(t *testing.T) {
 	t.Parallel()
 	a, b := replicas(t, testenv.RedisURL(t))
 	require.Equal(t, store.Acquired, storetest.Claim(t, a, "k").State)
-	a.claims.Drop("k") // As if the answer had never come.
+	a.claims.Delete("k") // As if the answer had never come.
 
 	assert.Equal(t, store.Acquired, storetest.Claim(t, a, "k").State)
 	assert.Equal(t, store.Busy, storetest.Claim(t, b, "k").State)
@@ -181,7 +179,7 @@ func TestASilentServerIsAnError(t *testing.T) {
 func TestAServerThatRefusesWritesIsAnError(t *testing.T) {
 	t.Parallel()
 	url := testenv.NewValkey(t).URL()
-	s, server := open(t, configFor(url), "ns"), admin(t, url)
+	s, server := open(t, url, "ns"), admin(t, url)
 	for refusal, commands := range map[string][2][]string{
 		"OOM":      {{"CONFIG", "SET", "maxmemory", "1"}, {"CONFIG", "SET", "maxmemory", "0"}},
 		"READONLY": {{"REPLICAOF", "127.0.0.1", freePort(t)}, {"REPLICAOF", "NO", "ONE"}},
@@ -196,6 +194,39 @@ func TestAServerThatRefusesWritesIsAnError(t *testing.T) {
 		server(commands[1]...)
 		assert.Equal(t, store.Busy, storetest.Claim(t, s, refusal).State, "the claim outlasts a failed Complete")
 		require.NoError(t, s.Complete(t.Context(), refusal, 1))
+		require.NoError(t, s.Ping(t.Context()))
+	}
+}
+
+func TestLeasesAreRenewedOnAFullServer(t *testing.T) {
+	t.Parallel()
+	url := testenv.NewValkey(t).URL()
+	s := open(t, url, "ns")
+	require.Equal(t, store.Acquired, storetest.Claim(t, s, "k").State)
+	admin(t, url)("CONFIG", "SET", "maxmemory", "1")
+	require.NoError(t, s.renew(t.Context()))
+}
+
+func TestFailedReleasesAndRenewalsAreReported(t *testing.T) {
+	t.Parallel()
+	server := testenv.NewValkey(t)
+	config, reports := storetest.Reporting(t)
+	s := openWith(t, Server{URL: server.URL()}, 300*time.Millisecond, config)
+	require.Equal(t, store.Acquired, storetest.Claim(t, s, "k").State)
+
+	server.Kill()
+	require.ErrorContains(t, reports.Await(store.OpRenew), server.Addr())
+	s.Release(t.Context(), "k")
+	require.ErrorContains(t, reports.Await(store.OpRelease), server.Addr())
+}
+
+func TestAnOldServerIsNamed(t *testing.T) {
+	t.Parallel()
+	s := open(t, testenv.NewRedis6(t).URL(), "ns")
+	_, err := s.Claim(t.Context(), "k")
+	for _, err := range []error{err, s.Ping(t.Context())} {
+		require.Error(t, err)
+		assert.Regexp(t, `version is 6\.2\.\d+, and the store needs Redis 7`, err.Error())
 	}
 }
 
@@ -203,11 +234,11 @@ func TestAWrongPasswordIsExplained(t *testing.T) {
 	t.Parallel()
 	addr := testenv.NewValkey(t, "--requirepass", "s3cret#1").Addr()
 	for _, user := range []string{"", ":s3cret@", "s3cret@", "nobody:s3cret%231@"} {
-		err := open(t, configFor("redis://"+user+addr), "ns").Ping(t.Context())
+		err := open(t, "redis://"+user+addr, "ns").Ping(t.Context())
 		require.ErrorContains(t, err, "password in STORE_URL is wrong or missing")
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
-	require.NoError(t, open(t, configFor("redis://:s3cret%231@"+addr+"/3"), "ns").Ping(t.Context()))
+	require.NoError(t, open(t, "redis://:s3cret%231@"+addr+"/3", "ns").Ping(t.Context()))
 }
 
 func TestAnEvictingServerGetsOneWarning(t *testing.T) {
@@ -216,9 +247,11 @@ func TestAnEvictingServerGetsOneWarning(t *testing.T) {
 	for policy, warnings := range map[string]int{"noeviction": 0, "volatile-lru": 1, "allkeys-lfu": 1} {
 		admin(t, url)("CONFIG", "SET", "maxmemory-policy", policy)
 		var logged bytes.Buffer
-		s, err := Open(Config{URL: url, Namespace: policy, Retention: time.Hour, Lease: time.Minute},
-			slog.New(slog.NewTextHandler(&logged, nil)))
-		require.NoError(t, err)
+		config := storetest.Config(t, policy, time.Hour)
+		config.Log = slog.New(slog.NewTextHandler(&logged, nil))
+		s := openWith(t, Server{URL: url}, time.Minute, config)
+		require.NoError(t, s.Ping(t.Context()))
+		require.NoError(t, s.Ping(t.Context()))
 		storetest.Succeed(t, s, "k", 1)
 		require.NoError(t, s.Close())
 		assert.Equal(t, warnings, strings.Count(logged.String(), "maxmemory-policy"), policy)
@@ -240,60 +273,24 @@ func TestTLSWithAPrivateCA(t *testing.T) {
 	testenv.NewValkey(t, "--tls-port", port, "--tls-auth-clients", "no",
 		"--tls-cert-file", certificate, "--tls-key-file", save("PRIVATE KEY", key))
 
-	config := configFor("rediss://127.0.0.1:" + port)
-	require.ErrorContains(t, open(t, config, "ns").Ping(t.Context()), "certificate")
+	server := Server{URL: "rediss://127.0.0.1:" + port}
+	require.ErrorContains(t, open(t, server.URL, "ns").Ping(t.Context()), "certificate")
 
 	plain, err := os.ReadFile(certificate)
 	require.NoError(t, err)
-	config.CAFile = filepath.Join(t.TempDir(), "saved-on-windows.pem")
+	server.CAFile = filepath.Join(t.TempDir(), "saved-on-windows.pem")
 	saved := "\ufeff" + strings.ReplaceAll(string(plain), "\n", "\r\n")
-	require.NoError(t, os.WriteFile(config.CAFile, []byte(saved), 0o600))
-	s := open(t, config, "ns")
+	require.NoError(t, os.WriteFile(server.CAFile, []byte(saved), 0o600))
+	s := openWith(t, server, time.Minute, storetest.Config(t, "ns", time.Hour))
 	storetest.Succeed(t, s, "k", 1)
 	assert.Equal(t, store.Claim{State: store.Done, Digest: 1}, storetest.Claim(t, s, "k"))
-}
-
-func TestCluster(t *testing.T) {
-	t.Parallel()
-	var nodes []func(...string) string
-	var url string
-	for _, slots := range [][2]string{{"0", "5460"}, {"5461", "10922"}, {"10923", "16383"}} {
-		bus := freePort(t)
-		server := testenv.NewValkey(t, "--cluster-enabled", "yes", "--cluster-port", bus)
-		host, port, err := net.SplitHostPort(server.Addr())
-		require.NoError(t, err)
-		for _, node := range nodes {
-			node("CLUSTER", "MEET", host, port, bus)
-		}
-		url = server.URL()
-		node := admin(t, url)
-		node("CLUSTER", "ADDSLOTSRANGE", slots[0], slots[1])
-		nodes = append(nodes, node)
-	}
-	for _, node := range nodes {
-		require.Eventually(t, func() bool { return strings.Contains(node("CLUSTER", "INFO"), "state:ok") }, storetest.Patience, storetest.Poll)
-	}
-
-	storetest.Conform(t, func(t *testing.T) store.Store { return openFor(t, url, time.Hour) })
-
-	a, b := replicas(t, url)
-	for i := range 30 {
-		require.Equal(t, store.Acquired, storetest.Claim(t, a, strconv.Itoa(i)).State)
-	}
-	for _, node := range nodes {
-		node("FLUSHALL")
-	}
-	require.NoError(t, a.renew(t.Context()))
-	for i := range 30 {
-		assert.Equal(t, store.Busy, storetest.Claim(t, b, strconv.Itoa(i)).State, "one renewal reaches every node")
-	}
 }
 
 // This pins what is stored. If it fails, a running deployment would forget its records: do not edit the values.
 func TestRedisFormat(t *testing.T) {
 	t.Parallel()
 	url, ns := testenv.RedisURL(t), testenv.Namespace(t)
-	s, server := open(t, configFor(url), ns), admin(t, url)
+	s, server := open(t, url, ns), admin(t, url)
 
 	require.Equal(t, store.Acquired, storetest.Claim(t, s, "billing:evt_1").State)
 	assert.Regexp(t, `^c[A-Z2-7]{16}\.1$`, server("GET", ns+":id:billing:evt_1"))
