@@ -247,3 +247,32 @@ func (b browser) shoot(name string) {
 		require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), image, 0o600))
 	}
 }
+
+func TestConsoleFindsWhatTheCommandsDo(t *testing.T) {
+	const token, delivery = "0123456789abcdef", "72d3162e-cc78-11e3-81ab-4c9367dc0958"
+	rig := billing(t, nil)
+	rig.Env["CONSOLE_TOKENS"], rig.Env["SOURCE_GITHUB_SECRETS"] = "oncall:"+token, "a-secret-of-some-length"
+	rig.Downstream.Answer(http.StatusBadRequest)
+	worker := rig.Start()
+	get := func(path string, status int) string {
+		req, err := http.NewRequest(http.MethodGet, worker.AdminURL+"/console/routes/billing"+path, nil)
+		require.NoError(t, err)
+		req.Header.Set("Authorization", "Bearer "+token)
+		resp, err := http.DefaultClient.Do(req)
+		require.NoError(t, err)
+		defer resp.Body.Close()
+		page, err := io.ReadAll(resp.Body)
+		require.NoError(t, err)
+		assert.Equal(t, status, resp.StatusCode, path)
+		return string(page)
+	}
+	rig.RunWithInput("{}", "send", "--source", "github", "--to", worker.IngressURL, "--type", "push", "--id", delivery)
+	rig.Parked("billing", 1)
+	parkNestedCustomer(rig)
+	parkThreeCauses(rig)
+
+	assert.Contains(t, get("/event?id="+delivery, http.StatusOK), "github.push")
+	assert.Contains(t, get("?where=body:customer=cus_1", http.StatusBadRequest), "no event has body:customer")
+	assert.Regexp(t, `(?s)<strong>200<.*no such customer.*<strong>90<.*over the limit.*<strong>10<.*currency`,
+		get("", http.StatusOK))
+}

@@ -173,7 +173,7 @@ func TestDLQFiltersAndGroups(t *testing.T) {
 	for flag, want := range map[string]string{
 		"--id=b": "b", "--reason=Poison": "ab", "--type=invoice.*": "ab", "--type=github.#": "c", "--since=2h": "c",
 		"--until=30d": "a", "--error=TIMED": "c", "--error=no customer *": "ab", "--limit=2": "ab",
-		"--where=body:account=acct_1": "ac", "--where=header:x-shop=shop_b": "b", "--where=body:absent=1": "",
+		"--where=body:account=acct_1": "ac", "--where=header:x-shop=shop_b": "b", "--where=body:account=1": "",
 	} {
 		assert.Equal(t, want, strings.Join(dlqIDs(t, rig, "billing", flag), ""), flag)
 	}
@@ -241,8 +241,9 @@ func TestDLQImportRefusesARedactedOrDamagedExport(t *testing.T) {
 	declareBilling(t, rig)
 	parkNumbered(rig, 300)
 	whole := dlqRun(t, rig, 0, "export", "billing", "--out", "-").Stdout
-	redacted := dlqRun(t, rig, 0, "export", "billing", "--out", "-", "--redact", "body:id,header:typo")
-	assert.Contains(t, redacted.Stderr, "no event has header:typo")
+	redacted := dlqRun(t, rig, 0, "export", "billing", "--out", "-", "--redact", "body:id")
+	mistyped := dlqRun(t, rig, 1, "export", "billing", "--out", "-", "--redact", "body:id,header:typo")
+	assert.Contains(t, mistyped.Stderr, "no event has header:typo")
 	dlqRun(t, rig, 0, "purge", "billing", "--yes", "--no-export")
 
 	edited := strings.Replace(whole, `\"299\"`, `\"999\"`, 1)

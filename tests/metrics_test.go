@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"example.com/webhooks/internal/webhook"
 	"example.com/webhooks/tests/harness"
 )
 
@@ -83,14 +82,12 @@ func TestQueueMetricsAreNeverFalse(t *testing.T) {
 	rig.Env["METRICS_INTERVAL"] = "100ms"
 	worker, dlq := rig.Start(), rig.Name("billing.dlq")
 
-	parkedAgo := func(ago time.Duration) amqp.Publishing {
-		return amqp.Publishing{Headers: amqp.Table{
-			webhook.HeaderReason: "poison", webhook.HeaderParkedAt: time.Now().Add(-ago).Format(time.RFC3339),
-		}}
-	}
-	rig.Broker.Publish("", dlq, parkedAgo(48*time.Hour), parkedAgo(time.Hour))
-	got := scrapeUntil(t, worker, "the oldest age", func(s scraped) bool { return s[depth] == 2 && s[age] > 0 })
-	assert.InDelta(t, 48*3600, got[age], 600)
+	rig.Broker.Publish("", dlq, event("older"))
+	scrapeUntil(t, worker, "the oldest age", func(s scraped) bool { return s[depth] == 1 && s[age] > 1 })
+	second := time.Now()
+	rig.Broker.Publish("", dlq, event("newer"))
+	got := scrapeUntil(t, worker, "both", func(s scraped) bool { return s[depth] == 2 })
+	assert.Greater(t, got[age], 1.0)
 
 	// A reader hides what it holds, so the broker calls the DLQ empty.
 	rig.Broker.Do(func(ch *amqp.Channel) error {
@@ -100,13 +97,9 @@ func TestQueueMetricsAreNeverFalse(t *testing.T) {
 		got = scrapeUntil(t, worker, "the depth to be unknown", func(s scraped) bool { return s[depth] != 2 })
 		assert.NotContains(t, got, depth)
 		assert.NotContains(t, got, age)
-		for _, d := range both {
-			if d.Headers[webhook.HeaderParkedAt].(string) < time.Now().Add(-24*time.Hour).Format(time.RFC3339) {
-				require.NoError(t, d.Ack(false))
-			}
-		}
+		require.NoError(t, both[0].Ack(false))
 		return ch.Qos(0, 0, false) // a round trip, so that the ack is in before the channel closes
 	})
 	got = scrapeUntil(t, worker, "the next oldest", func(s scraped) bool { return s[depth] == 1 && s[age] > 0 })
-	assert.InDelta(t, 3600, got[age], 600, "the age of the event that left must not be reported")
+	assert.Less(t, got[age], time.Since(second).Seconds(), "the age of the event that left must not be reported")
 }

@@ -161,6 +161,21 @@ func usersHaveTheLeastPrivilege(t *testing.T, node *testenv.Rabbit) {
 		}
 	}
 
+	// Reading again and again renews the events, which a user who may not write must not be left half way through.
+	succeeds("producer", "send", "nobody.listens", "--id", "evt_2")
+	for range 3 {
+		assert.Regexp(t, "(?s)evt_1.*evt_2", succeeds("dlq", "dlq", "list"))
+	}
+	eval(t, node, `rabbit_auth_backend_internal:add_user(<<"webhooks-reader">>, <<"pw">>, <<"test">>)`,
+		`rabbit_auth_backend_internal:set_permissions(<<"webhooks-reader">>, <<"/">>, <<"lock$">>, <<"^$">>, <<"dlq">>,
+		<<"test">>)`)
+	reader := rig.Spawn(harness.Env{"AMQP_URL": as("reader")}, "", "dlq", "list", "--route", "billing")
+	assert.Equal(t, 1, reader.Wait())
+	assert.Regexp(t, "nothing was read.*refused.*WEBHOOKS_DLQ_NO_RENEW", reader.Stderr())
+	rig.Env["DLQ_NO_RENEW"] = "true"
+	assert.Contains(t, succeeds("reader", "dlq", "list", "--route", "billing"), "evt_1")
+	rig.Env["DLQ_NO_RENEW"] = ""
+
 	succeeds("dlq", "dlq", "replay", "--route", "billing", "--yes")
 	rig.Downstream.WaitCalls(3)
 	assert.Regexp(t, `(?m)^billing .* 1$`, succeeds("worker", "status"))

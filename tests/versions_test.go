@@ -21,8 +21,9 @@ func TestOnEveryBrokerVersion(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			newRig := harness.New
+			var node *testenv.Rabbit
 			if version != "default" {
-				node := testenv.NewRabbit(t, testenv.RabbitOptions{Version: version})
+				node = testenv.NewRabbit(t, testenv.RabbitOptions{Version: version})
 				newRig = func(tb testing.TB) *harness.Rig { return harness.NewOn(tb, node.URL()) }
 			}
 			for name, test := range map[string]func(*testing.T, *harness.Rig){
@@ -34,6 +35,10 @@ func TestOnEveryBrokerVersion(t *testing.T) {
 				"looking at dead letters changes nothing":    lookingChangesNothing,
 				"a purge keeps the rest in order":            purgeKeepsTheRestInOrder,
 				"export and import lose nothing":             exportAndImportLoseNothing,
+
+				"no command wears an event out":  underPolicy(node, `{"delivery-limit":5}`, noCommandWearsAnEventOut),
+				"nor do readers that are killed": underPolicy(node, `{"delivery-limit":5}`, killedReadersWearNoEventOut),
+				"a full DLQ is renewed":          underPolicy(node, `{"delivery-limit":5,"max-length":100}`, aFullDLQIsRenewed),
 			} {
 				t.Run(name, func(t *testing.T) {
 					t.Parallel()

@@ -51,6 +51,8 @@ func newDLQRun(cmd *cobra.Command, routeHelp string, run func(r *dlqRun, args []
 		switch err = run(r, args); {
 		case errors.Is(err, queues.ErrNoQueue):
 			return fmt.Errorf("%w: check the route's name and WEBHOOKS_NAMESPACE", err)
+		case errors.Is(err, dlq.ErrSeveralRoutes):
+			return usagef("%w: choose with --route", err)
 		case errors.Is(err, context.Canceled):
 			return errors.New("interrupted; nothing is lost")
 		}
@@ -83,7 +85,7 @@ func (r *dlqRun) routes() ([]string, error) {
 	if r.route != "" {
 		return []string{r.route}, nil
 	}
-	routes, err := r.client.Routes(r.Context())
+	routes, err := r.client.Declared(r.Context())
 	if err == nil {
 		r.notef("Reading %s. For any other route, use --route.", strings.Join(routes, ", "))
 	}

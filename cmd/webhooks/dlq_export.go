@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"os"
 	"os/signal"
 	"strings"
@@ -11,11 +13,12 @@ import (
 	"golang.org/x/term"
 
 	"example.com/webhooks/internal/ops/dlq"
+	"example.com/webhooks/internal/webhook"
 )
 
 func dlqExportCommand() *cobra.Command {
 	var path string
-	var redact []string
+	var redact []webhook.Field
 	cmd := &cobra.Command{
 		Use:   "export --out FILE",
 		Short: "Copy dead letters to a file, with a checksum",
@@ -28,24 +31,33 @@ func dlqExportCommand() *cobra.Command {
 	r.flag("out", "a new `file`, or - for standard output", setTo(&path))
 	r.flag("redact", "mask these `fields`, such as body:items.*.card,header:X-User; the copy cannot be imported",
 		func(text string) error {
-			redact = append(redact, strings.Split(text, ",")...)
+			for name := range strings.SplitSeq(text, ",") {
+				var field webhook.Field
+				if err := field.UnmarshalText([]byte(name)); err != nil || field == "" {
+					return cmp.Or(err, errors.New("one of its fields is empty"))
+				}
+				redact = append(redact, field)
+			}
 			return nil
 		})
 	_ = cmd.MarkFlagRequired("out")
 	return cmd
 }
 
-func dlqExport(r *dlqRun, path string, redact []string) error {
-	redactor, err := dlq.NewRedactor(redact)
-	if err != nil {
-		return usagef("--redact: %w", err)
-	}
+func dlqExport(r *dlqRun, path string, redact []webhook.Field) error {
 	if path == "-" && term.IsTerminal(int(os.Stdout.Fd())) {
 		return usagef("--out - is for a pipe; `webhooks dlq show ID --body` shows an event on a terminal")
 	}
 	routes, err := r.routes()
 	if err != nil {
 		return err
+	}
+	var redactor *dlq.Redactor
+	if len(redact) > 0 {
+		redactor = dlq.NewRedactor(redact)
+		if err := r.client.CheckRedactor(r.Context(), routes, r.filter, redactor); err != nil {
+			return err
+		}
 	}
 	var export *dlq.Exporter
 	if namespace := r.client.Broker.Namespace; path == "-" {
@@ -59,9 +71,6 @@ func dlqExport(r *dlqRun, path string, redact []string) error {
 	seal, err := r.client.Export(r.Context(), routes, r.filter, export)
 	if err != nil {
 		return err
-	}
-	for _, field := range redactor.Unused() {
-		r.notef("warning: no event has %s, so it masked nothing. Check the spelling before the copy leaves.", field)
 	}
 	return r.result(seal, "Exported %s to %s, with SHA-256 %s.", dlq.Events(seal.Count), path, seal.SHA256)
 }

@@ -21,7 +21,7 @@ func dlqPurgeCommand() *cobra.Command {
 		Use:   "purge --route NAME",
 		Short: "Remove dead letters, once their export is safely on disk",
 		Example: `  webhooks dlq purge --route billing --until 30d --yes
-  webhooks dlq purge --route billing --where body:customer=cus_1 --no-export`,
+  webhooks dlq purge --route billing --where body:data.object.customer=cus_1 --no-export`,
 		Args: cobra.NoArgs,
 	}
 	r := newDLQRun(cmd, "the route's `name`, or unrouted", o.run)

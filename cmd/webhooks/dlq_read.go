@@ -67,7 +67,7 @@ func dlqStatsCommand() *cobra.Command {
 	var stats dlq.Stats
 	cmd := &cobra.Command{
 		Use:   "stats",
-		Short: "Count dead letters by reason, type and error, or by a field",
+		Short: "Count dead letters by cause, or by a field",
 		Example: `  webhooks dlq stats
   webhooks dlq stats --route billing --by body:account`,
 		Args: cobra.NoArgs,
@@ -81,7 +81,9 @@ func dlqStatsCommand() *cobra.Command {
 	})
 	r.addFilterFlags()
 	r.flag("by", "group by this `field`: body:json.path or header:NAME", func(text string) error {
-		return stats.By.UnmarshalText([]byte(text))
+		err := stats.By.UnmarshalText([]byte(text))
+		r.filter.Expect = []webhook.Field{stats.By}
+		return err
 	})
 	return cmd
 }

@@ -52,9 +52,19 @@ func (o *replayOptions) run(r *dlqRun, ids []string) error {
 	if err := r.addIDs(ids...); err != nil {
 		return err
 	}
-	s, err := selectForReplay(r)
+	byID := len(r.filter.IDs) > 0 // an id stands for its route, unless the event failed on several
+	if !byID && r.route == "" {
+		return usagef("name a route with --route, or events by their ids")
+	}
+	routes, err := r.routes()
 	if err != nil {
 		return err
+	}
+	s, err := r.client.SelectForReplay(r.Context(), r.filter, routes...)
+	if err != nil {
+		return err
+	} else if byID && s.Total == 0 {
+		return r.errNoSuchID()
 	}
 	if s.Skipped > 0 {
 		r.notef("Leaving %s that the route's MATCH does not cover; --reason unmatched replays those.", dlq.Events(s.Skipped))
@@ -62,41 +72,12 @@ func (o *replayOptions) run(r *dlqRun, ids []string) error {
 	if o.dryRun {
 		return r.dryRun("replay", s)
 	}
-	if oneByID := len(r.filter.IDs) > 0 && s.Total == 1; s.Total > 0 && !o.yes && !oneByID {
+	if oneByID := byID && s.Total == 1; s.Total > 0 && !o.yes && !oneByID {
 		if err := r.confirm(s, "Replay %s to %s?", dlq.Events(s.Total), s.Route); err != nil {
 			return err
 		}
 	}
 	return o.replay(r, s)
-}
-
-// selectForReplay lets an id stand for its route, unless the event failed on several.
-func selectForReplay(r *dlqRun) (found *dlq.Selection, err error) {
-	if len(r.filter.IDs) == 0 {
-		if r.route == "" {
-			return nil, usagef("name a route with --route, or events by their ids")
-		}
-		return r.client.SelectForReplay(r.Context(), r.route, r.filter)
-	}
-	routes, err := r.routes()
-	if err != nil {
-		return nil, err
-	}
-	var holding []string
-	for _, route := range routes {
-		if s, err := r.client.SelectForReplay(r.Context(), route, r.filter); err != nil {
-			return nil, err
-		} else if s.Total > 0 {
-			found, holding = s, append(holding, route)
-		}
-	}
-	switch len(holding) {
-	case 0:
-		return nil, r.errNoSuchID()
-	case 1:
-		return found, nil
-	}
-	return nil, usagef("that matches events of %s: choose with --route", strings.Join(holding, " and "))
 }
 
 func (o *replayOptions) replay(r *dlqRun, s *dlq.Selection) error {

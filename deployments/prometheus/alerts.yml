@@ -29,8 +29,12 @@ groups:
         annotations:
           summary: "Route {{ $labels.route }} has {{ $value }} parked events."
 
+      # The age starts again with the process, so a DLQ that has not shrunk for a day counts too.
       - alert: WebhooksDeadLetterTooOld
-        expr: last_over_time(route:webhooks_dlq_oldest_age_seconds:max[30m]) > 24 * 3600
+        expr: |
+          last_over_time(route:webhooks_dlq_oldest_age_seconds:max[30m]) > 24 * 3600
+          or last_over_time(route:webhooks_parked_events:max[30m] offset 1d) > 0
+            and resets(route:webhooks_parked_events:max[1d]) == 0
         for: 5m
         labels: { severity: ticket }
         annotations:

@@ -43,6 +43,20 @@ tests:
         exp_samples:
           - { value: 1, labels: '{alertname="WebhooksDeadLetterTooOld", route="a"}' }
 
+  - name: a dead letter grows old through restarts, unless its DLQ was emptied meanwhile
+    interval: 5m
+    input_series:
+      - { series: 'webhooks_queue_parked_events{job="w", route="kept"}', values: 1x100 2x200 }
+      - { series: 'webhooks_queue_parked_events{job="w", route="emptied"}', values: 1x100 0 1x199 }
+    promql_expr_test:
+      - eval_time: 23h
+        expr: &tooOld count by (route) (ALERTS{alertname="WebhooksDeadLetterTooOld", alertstate="firing"})
+        exp_samples: []
+      - eval_time: 24h30m
+        expr: *tooOld
+        exp_samples:
+          - { value: 1, labels: '{route="kept"}' }
+
   - name: a DLQ shrinks by a purge, a replay, a purge after one replay, and a replay into a paused route
     interval: 1m
     input_series:

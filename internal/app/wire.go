@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/webhooks/internal/handlers"
+	"example.com/webhooks/internal/ops/console"
+	"example.com/webhooks/internal/ops/metrics"
 	"example.com/webhooks/internal/ops/tracing"
 	"example.com/webhooks/internal/store"
 )
@@ -28,8 +30,11 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		newWorker,
 		newIngress,
 		newHealth,
-		newQueueMetrics,
-		newConsole,
+		definedRoutes,
+		wire.FieldsOf(new(Settings), "Broker", "DLQ", "Metrics"),
+		metrics.QueuesSet,
+		wire.FieldsOf(new(Settings), "Console"),
+		console.Set,
 		newAdmin,
 		wire.Struct(new(App), "*"),
 	))

@@ -9,6 +9,8 @@ package app
 import (
 	"context"
 	"example.com/webhooks/internal/handlers"
+	"example.com/webhooks/internal/ops/console"
+	"example.com/webhooks/internal/ops/metrics"
 	"example.com/webhooks/internal/ops/tracing"
 	"github.com/prometheus/client_golang/prometheus"
 	"log/slog"
@@ -60,8 +62,13 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		cleanup()
 		return nil, nil, err
 	}
-	queues := newQueueMetrics(s, registry, log)
-	console, cleanup5, err := newConsole(s, log)
+	settings := s.Metrics
+	rabbitSettings := s.Broker
+	routes := definedRoutes(s)
+	queues := metrics.NewQueues(settings, rabbitSettings, routes, registry, log)
+	consoleSettings := s.Console
+	dlqSettings := s.DLQ
+	consoleConsole, cleanup5, err := console.New(consoleSettings, rabbitSettings, dlqSettings, routes, log)
 	if err != nil {
 		cleanup4()
 		cleanup3()
@@ -69,7 +76,7 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		cleanup()
 		return nil, nil, err
 	}
-	httpServer := newAdmin(health, console, registry, log)
+	httpServer := newAdmin(health, consoleConsole, registry, log)
 	app := &App{
 		Settings: s,
 		Log:      log,

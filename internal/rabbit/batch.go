@@ -12,25 +12,35 @@ type Outgoing struct {
 	Message       amqp.Publishing
 }
 
+// SendOnce publishes the messages in order, without a wait between them and without trying again. It returns an error
+// for each, which is nil if that one is confirmed and routed.
+func (p *Publisher) SendOnce(ctx context.Context, batch []Outgoing) []error {
+	flights, errs := make([]*flight, len(batch)), make([]error, len(batch))
+	for i, o := range batch {
+		f := &flight{ctx: ctx, exchange: o.Exchange, key: o.Key, msg: o.Message, sent: make(chan error, 1)}
+		if errs[i] = p.prepare(f.key, &f.msg); errs[i] == nil && p.conn.Blocked() {
+			errs[i] = errNotReady
+		} else if errs[i] == nil {
+			flights[i], errs[i] = f, p.launch(f)
+		}
+	}
+	for i, f := range flights {
+		if errs[i] == nil {
+			errs[i] = p.land(f)
+		}
+	}
+	return errs
+}
+
 // SendInOrder is [Publisher.Send] for many messages, without a wait between them. They arrive in order unless a fault
 // makes it send one again. It returns how many, from the first, are confirmed; later ones may have arrived too.
 func (p *Publisher) SendInOrder(ctx context.Context, batch []Outgoing) (confirmed int, err error) {
-	flights := make([]*flight, 0, len(batch))
-	for _, o := range batch {
-		f := &flight{ctx: ctx, exchange: o.Exchange, key: o.Key, msg: o.Message, sent: make(chan error, 1)}
-		if p.conn.Blocked() || p.prepare(f.key, &f.msg) != nil || p.launch(f) != nil {
-			break
-		}
-		flights = append(flights, f)
-	}
-	for i, o := range batch {
-		arrived := i < len(flights) && p.land(flights[i]) == nil
-		if !arrived && err == nil {
-			err = p.Send(ctx, o.Exchange, o.Key, o.Message)
-		}
-		if err == nil {
-			confirmed++
+	for i, err := range p.SendOnce(ctx, batch) {
+		if o := batch[i]; err != nil {
+			if err := p.Send(ctx, o.Exchange, o.Key, o.Message); err != nil {
+				return i, err
+			}
 		}
 	}
-	return confirmed, err
+	return len(batch), nil
 }

@@ -9,15 +9,18 @@ import (
 	"embed"
 	"errors"
 	"html/template"
+	"log/slog"
 	"net/http"
 	"sync"
 	"time"
 
+	"github.com/google/wire"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
 	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/ops/queues"
+	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"
 )
@@ -40,7 +43,6 @@ type Console struct {
 	http.Handler
 
 	client *dlq.Client
-	routes []webhook.Route
 	keys   []key
 
 	life    context.Context
@@ -50,14 +52,20 @@ type Console struct {
 	replays map[string]*replay // the latest of each route
 }
 
-// New returns a console for these routes, whose handlers it does not need. It takes over the client.
-func New(s Settings, client *dlq.Client, routes []webhook.Route) (*Console, error) {
+// Set is the console's wiring.
+var Set = wire.NewSet(New)
+
+// New returns a console for the routes, and the function that cancels its replays and waits for them. It connects to
+// the broker only once someone has signed in.
+func New(
+	s Settings, broker rabbit.Settings, rules dlq.Settings, routes dlq.Routes, log *slog.Logger,
+) (*Console, func(), error) {
 	keys, err := s.keys()
-	c := &Console{client: client, routes: routes, keys: keys, replays: map[string]*replay{}}
+	c := &Console{client: dlq.NewClient("console", broker, rules, routes, log), keys: keys, replays: map[string]*replay{}}
 	c.life, c.stop = context.WithCancel(context.Background())
 	if len(keys) == 0 {
 		c.Handler = http.NotFoundHandler()
-		return c, err
+		return c, c.close, err
 	}
 
 	mux := http.NewServeMux()
@@ -73,11 +81,10 @@ func New(s Settings, client *dlq.Client, routes []webhook.Route) (*Console, erro
 	mux.Handle("POST /console/routes/{route}/replay", c.signedIn(c.startReplay))
 	mux.Handle("POST /console/routes/{route}/cancel", c.signedIn(c.cancelReplay))
 	c.Handler = guard(mux)
-	return c, nil
+	return c, c.close, nil
 }
 
-// Close cancels the replays under way, and waits for them.
-func (c *Console) Close() {
+func (c *Console) close() {
 	c.mu.Lock()
 	c.stop()
 	c.mu.Unlock()
@@ -143,11 +150,13 @@ func (c *Console) signedIn(handle func(visit) error) http.Handler {
 }
 
 func (c *Console) showError(v visit, err error) {
-	status, p := http.StatusBadGateway, page{Title: "The broker did not answer", Data: settings.Scrub(err.Error())}
+	status, p := http.StatusBadGateway, page{Title: "The dead letters cannot be read", Data: settings.Scrub(err.Error())}
 	if r, ok := errors.AsType[refusal](err); ok {
 		status, p.Title = r.status, http.StatusText(r.status)
 	} else if errors.Is(err, queues.ErrNoQueue) {
 		status, p.Title = http.StatusNotFound, "No such route"
+	} else if errors.Is(err, dlq.ErrNoSuchField) {
+		status, p.Title = http.StatusBadRequest, "No such field"
 	} else if errors.Is(err, dlq.ErrBusy) {
 		status, p = http.StatusServiceUnavailable, page{Title: "Being read", Refresh: 1,
 			Data: "Someone else is reading or replaying these dead letters. This page will load when they are done."}

@@ -1,13 +1,16 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strconv"
 	"time"
 
 	"example.com/webhooks/internal/ops/dlq"
+	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/settings"
 )
 
@@ -50,8 +53,9 @@ func (c *Console) startReplay(v visit) error {
 			return refusal{http.StatusBadRequest, err.Error()}
 		}
 	}
-	if _, err := c.client.Count(v.Context(), v.route); err != nil && !errors.Is(err, dlq.ErrBusy) {
-		return err
+	queue := c.client.Broker.Names(v.route).DLQ()
+	if state, err := c.client.Conn.Inspect(v.Context(), queue); err != nil || !state.Exists {
+		return cmp.Or(err, fmt.Errorf("%w %s", queues.ErrNoQueue, queue))
 	}
 
 	c.mu.Lock()
@@ -77,7 +81,7 @@ func (c *Console) runReplay(ctx context.Context, r *replay, route string, f dlq.
 		r.Progress = p
 	}
 	var last dlq.Progress
-	selection, err := c.client.SelectForReplay(ctx, route, f)
+	selection, err := c.client.SelectForReplay(ctx, f, route)
 	if err == nil {
 		last, err = c.client.Replay(ctx, selection, options)
 	}

@@ -49,7 +49,7 @@ func (c *Console) count(ctx context.Context, routes []webhook.Route) ([]counts, 
 }
 
 func (c *Console) showRoutes(v visit) error {
-	rows, err := c.count(v.Context(), c.routes)
+	rows, err := c.count(v.Context(), c.client.Routes)
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (c *Console) showRoute(v visit) error {
 	groups := stats.Groups()
 	p.Total, p.Groups, p.MoreGroups = stats.Total, groups[:min(len(groups), mostGroups)], max(len(groups)-mostGroups, 0)
 
-	this := slices.DeleteFunc(slices.Clone(c.routes), func(r webhook.Route) bool { return r.Name != v.route })
+	this := slices.DeleteFunc(slices.Clone(c.client.Routes), func(r webhook.Route) bool { return r.Name != v.route })
 	rows, err := c.count(v.Context(), this)
 	if err != nil {
 		return err
@@ -131,7 +131,8 @@ func (c *Console) showRoute(v visit) error {
 
 type eventPage struct {
 	dlq.Summary
-	Copies      int // parked under this id; the page shows the last
+	Asked       string // the id in the address, which may be the sender's form of it
+	Copies      int    // parked under this id; the page shows the last
 	Timeline    []dlq.Step
 	Headers     map[string]string
 	Bytes       int
@@ -142,8 +143,8 @@ type eventPage struct {
 
 func (c *Console) showEvent(v visit) error {
 	var last *dlq.Letter
-	p := eventPage{ShowBody: v.FormValue("body") != ""}
-	err := c.read(v, dlq.Filter{IDs: []string{v.FormValue("id")}}, func(l *dlq.Letter) error {
+	p := eventPage{Asked: v.FormValue("id"), ShowBody: v.FormValue("body") != ""}
+	err := c.read(v, dlq.Filter{IDs: []string{p.Asked}}, func(l *dlq.Letter) error {
 		last = l
 		p.Copies++
 		return nil

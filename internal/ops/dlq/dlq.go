@@ -4,7 +4,9 @@ package dlq
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"example.com/webhooks/internal/rabbit"
@@ -14,19 +16,50 @@ import (
 // Settings are the rules for dead letters.
 type Settings struct {
 	LegalHold bool `env:"LEGAL_HOLD" envDefault:"false" doc:"Set to true to make dlq purge refuse."`
+	NoRenew   bool `env:"DLQ_NO_RENEW" envDefault:"false" doc:"Set to true to read dead letters without ever publishing, as a user who may not write or under a broker alarm. Only if no policy gives the DLQ a delivery-limit, which would then drop them."`
 }
+
+// Routes are all the routes in the settings, without their handlers. The broker may have others, or lack some.
+type Routes []webhook.Route
 
 // Client works on one namespace's dead letters. It declares none of the topology, so it needs no route's settings.
 type Client struct {
 	Conn     *rabbit.Connection // not a publisher's, on which an alarm would block the acks
 	Broker   rabbit.Settings
 	Settings Settings
+	Routes   Routes       // help to find the ids of events that no worker has named
 	Log      *slog.Logger // gets the audit lines
 
-	// Policies helps to find the ids of events that no worker has named. It may lack any route.
-	Policies map[string]webhook.Policy
 	// Waiting, if set, is called when someone else has been reading the route for a while.
 	Waiting func(route string)
+}
+
+// NewClient returns a client that connects when first used, and that the broker lists under name.
+func NewClient(name string, broker rabbit.Settings, s Settings, routes Routes, log *slog.Logger) *Client {
+	return &Client{Conn: rabbit.NewConnection(broker, name, log), Broker: broker, Settings: s, Routes: routes, Log: log}
+}
+
+// newPublisher returns a publisher with a connection of its own. Start it before use, and close it when done.
+func (c *Client) newPublisher() *rabbit.Publisher {
+	conn := rabbit.NewConnection(c.Broker, "dlq publisher", c.Log)
+	return rabbit.NewPublisher(conn, rabbit.PublisherConfig(c.Broker.Namespace, nil), c.Log)
+}
+
+// Declared returns those of the client's routes that the broker has, and then [webhook.Unrouted]. AMQP cannot list
+// queues, so a route that only others know of must be asked for by name.
+func (c *Client) Declared(ctx context.Context) (names []string, err error) {
+	for _, route := range append(slices.Clip(c.Routes), webhook.Route{Name: webhook.Unrouted}) {
+		if state, err := c.Conn.Inspect(ctx, c.Broker.Names(route.Name).DLQ()); err != nil {
+			return nil, err
+		} else if state.Exists {
+			names = append(names, route.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("the broker has nothing in the namespace %q: check WEBHOOKS_NAMESPACE and the virtual host",
+			c.Broker.Namespace)
+	}
+	return names, nil
 }
 
 // CheckRoute reports whether dead letters can be kept under this name.

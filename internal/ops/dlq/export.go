@@ -60,8 +60,13 @@ func NewExporter(w io.Writer, namespace string, at time.Time, redactor *Redactor
 	e := &Exporter{out: bufio.NewWriterSize(w, 1<<16), sum: sha256.New(), redactor: redactor}
 	e.lines = json.NewEncoder(io.MultiWriter(e.out, e.sum))
 	e.lines.SetEscapeHTML(false)
-	// The buffer keeps an error for later.
-	_ = e.lines.Encode(header{formatName, formatVersion, namespace, at.UTC().Truncate(time.Second), redactor.Fields()})
+	h := header{Format: formatName, Version: formatVersion, Namespace: namespace, ExportedAt: at.UTC().Truncate(time.Second)}
+	if redactor != nil {
+		for _, field := range redactor.fields {
+			h.Redacted = append(h.Redacted, string(field))
+		}
+	}
+	_ = e.lines.Encode(h) // the buffer keeps an error for later
 	return e
 }
 

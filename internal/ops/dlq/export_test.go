@@ -115,8 +115,9 @@ func TestAnExportSurvivesAnEditorButNotAnEdit(t *testing.T) {
 
 func TestRedactionLeavesNoTrace(t *testing.T) {
 	t.Parallel()
-	redactor, err := NewRedactor(strings.Fields(`body:customer.email body:items.*.card body:a\.b header:x-user body:typo`))
-	require.NoError(t, err)
+	redactor := NewRedactor([]webhook.Field{
+		"body:customer.email", "body:items.*.card", `body:a\.b`, "header:x-user", "body:typo",
+	})
 	m := &queues.Message{
 		MessageId: "secret-1", UserId: "secret-4", ReplyTo: "secret-3",
 		Body: []byte(`{"customer":{"email":"secret-1"},` +
@@ -134,11 +135,11 @@ func TestRedactionLeavesNoTrace(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(lines[1]), &first))
 	assert.Equal(t, queues.Text(`{"a.b":"[redacted]","customer":{"email":"[redacted]"},`+
 		`"items":[{"card":"[redacted]","n":12345678901234567890}]}`), first.Message.Body)
-	assert.Equal(t, []string{"body:typo"}, redactor.Unused())
+	assert.Equal(t, []webhook.Field{"body:typo"}, redactor.unused())
 	assert.Equal(t, "secret-4", m.Headers["X-User"], "the original is left alone")
 
 	for _, disguised := range []string{text, strings.SplitAfter(readGolden(t), "\n")[0] + lines[1]} {
-		_, err = messagesIn(disguised, false)
+		_, err := messagesIn(disguised, false)
 		assert.ErrorIs(t, err, ErrRedacted)
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 // Filter picks dead letters. One must pass every field that is set; the zero value picks all.
 type Filter struct {
-	IDs     []string         // any of these
+	IDs     []string         // any of these; see [Letter.HasID]
 	Reasons []webhook.Reason // any of these
 	Types   webhook.Patterns // match the routing key, with or without its source
 	Error   string           // part of the error or of the downstream's answer, in any letter case
@@ -21,6 +21,9 @@ type Filter struct {
 	Until   time.Time        // parked before then
 	Group   string           // a [Group]'s key
 	Limit   int              // only the first so many
+
+	// Expect picks nothing. Like a field in Where, one that no dead letter has is an [ErrNoSuchField].
+	Expect []webhook.Field
 }
 
 // Condition asks that a field has a value.
@@ -33,13 +36,13 @@ type Condition struct {
 func (f Filter) Match(l *Letter) bool {
 	_, withoutSource, _ := strings.Cut(l.Type, ".")
 	switch {
-	case len(f.IDs) > 0 && !slices.Contains(f.IDs, l.ID),
+	case len(f.IDs) > 0 && !slices.ContainsFunc(f.IDs, l.HasID),
 		len(f.Reasons) > 0 && !slices.Contains(f.Reasons, l.Reason),
 		len(f.Types) > 0 && !f.Types.Match(l.Type) && (withoutSource == "" || !f.Types.Match(withoutSource)),
 		!f.Since.IsZero() && l.ParkedAt.Before(f.Since),
 		!f.Until.IsZero() && (l.ParkedAt.IsZero() || !l.ParkedAt.Before(f.Until)),
 		f.Group != "" && f.Group != causeKey(l),
-		f.Error != "" && !mentions(f.Error, l.Error, l.Answer, generalize(l.Error)):
+		f.Error != "" && !mentions(f.Error, l.Error, l.Answer, generalizeError(l.Error), generalizeAnswer(l.Answer)):
 		return false
 	}
 	return !slices.ContainsFunc(f.Where, func(c Condition) bool { return l.Field(c.Field) != c.Value })

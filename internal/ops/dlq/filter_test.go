@@ -31,8 +31,10 @@ func TestParseTime(t *testing.T) {
 
 func TestErrorsThatDifferOnlyInAnIDAreOneCause(t *testing.T) {
 	t.Parallel()
-	assert.Equal(t, "no customer * (café): 503", generalize("no customer cus_9Zk2 (café): 503"))
-	assert.Equal(t, "order *—gone", generalize("order 0b9e6c1e-77aa-4c0d—gone"))
+	assert.Equal(t, "no customer * (café): 503", generalizeError("no customer cus_9Zk2 (café): 503"))
+	assert.Equal(t, "order *—gone", generalizeError("order 0b9e6c1e-77aa-4c0d—gone"))
+	assert.Equal(t, "* owes * since *: card_declined",
+		generalizeAnswer("cus_NffrFeUfNVHibQ owes 1,200.50 since 2026-03-01T14:30:00Z: card_declined"))
 }
 
 func TestStatsStayBoundedAndCountEverything(t *testing.T) {

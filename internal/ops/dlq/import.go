@@ -14,7 +14,6 @@ import (
 	"maps"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -56,19 +55,10 @@ func (c *Client) Import(ctx context.Context, file io.ReadSeeker, o ImportOptions
 	outbox := c.newOutbox()
 	defer outbox.publisher.Close()
 
-	// One batch is sent while the next is read.
-	sending, ctx := errgroup.WithContext(ctx)
-	sending.SetLimit(1)
-	flush := func() {
-		batch := outbox.take()
-		sending.Go(func() error {
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			confirmed, err := outbox.send(ctx, batch)
-			result.Imported += confirmed
-			return err
-		})
+	flush := func() error {
+		confirmed, err := outbox.flush(ctx)
+		result.Imported += confirmed
+		return err
 	}
 	err = readExport(file, !o.NoVerify, func(s Summary, m *queues.Message) error {
 		route := cmp.Or(o.Route, s.Route)
@@ -80,15 +70,15 @@ func (c *Client) Import(ctx context.Context, file io.ReadSeeker, o ImportOptions
 			result.Imported++
 		default:
 			if outbox.add(out); outbox.full() {
-				flush()
+				return flush()
 			}
 		}
 		return ctx.Err()
 	})
 	if err == nil {
-		flush()
+		err = flush()
 	}
-	if err = cmp.Or(sending.Wait(), err); !o.DryRun {
+	if !o.DryRun {
 		c.Audit("import", o.By, cmp.Or(o.Route, "as exported"), "imported", result.Imported, "outcome", outcome(err))
 	}
 	return result, err

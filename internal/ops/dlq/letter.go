@@ -3,6 +3,7 @@ package dlq
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -59,7 +60,10 @@ func (c *Client) describe(route, queue string, m *queues.Message) *Letter {
 	names := c.Broker.Names(route)
 	header := func(name string) string { return rabbit.HeaderText(m.Headers[name]) }
 	l := &Letter{raw: m, delivery: names.Describe(m)}
-	d, policy := &l.delivery, c.Policies[route]
+	d, policy := &l.delivery, webhook.Policy{}
+	if i := slices.IndexFunc(c.Routes, func(r webhook.Route) bool { return r.Name == route }); i >= 0 {
+		policy = c.Routes[i].Policy
+	}
 	d.ContentType = cmp.Or(d.ContentType, policy.ContentType)
 	l.Route, l.Type, l.ReceivedAt, l.History = route, d.RoutingKey, printable(d.ReceivedAt), d.History
 
@@ -68,7 +72,7 @@ func (c *Client) describe(route, queue string, m *queues.Message) *Letter {
 		l.Reason, l.Error, l.ParkedAt = Unrouted, "no route matches its type", l.ReceivedAt
 	case len(d.Deaths) > 0: // our own copies have no x-death
 		death := d.Deaths[0]
-		l.Reason, l.Error, l.ParkedAt = webhook.Reason(death.Reason), "the broker parked it: "+Explain(death), death.Time
+		l.Reason, l.Error, l.ParkedAt = webhook.Reason(death.Reason), "the broker parked it: "+deathText(death), death.Time
 		if len(l.History) > 0 {
 			l.Attempts = l.History[len(l.History)-1].Attempt
 		}

@@ -17,8 +17,7 @@ type outbox struct {
 
 // newOutbox returns an outbox with a connection of its own. Close its publisher when done.
 func (c *Client) newOutbox() *outbox {
-	conn := rabbit.NewConnection(c.Broker, "dlq publisher", c.Log)
-	publisher := rabbit.NewPublisher(conn, rabbit.PublisherConfig(c.Broker.Namespace, nil), c.Log)
+	publisher := c.newPublisher()
 	publisher.Start()
 	return &outbox{publisher: publisher}
 }
@@ -30,14 +29,11 @@ func (o *outbox) add(out rabbit.Outgoing) {
 
 func (o *outbox) full() bool { return len(o.batch) >= 256 || o.bytes >= 8<<20 }
 
-// take empties the outbox.
-func (o *outbox) take() (batch []rabbit.Outgoing) {
-	batch, o.batch, o.bytes = o.batch, nil, 0
-	return batch
-}
-
-// send outlasts ctx, since giving up on a confirm would leave an event both sent and parked.
-func (o *outbox) send(ctx context.Context, batch []rabbit.Outgoing) (confirmed int, err error) {
+// flush sends the batch and forgets it. It ignores the end of ctx, since giving up on a confirm would leave an event
+// both sent and parked.
+func (o *outbox) flush(ctx context.Context) (confirmed int, err error) {
+	batch := o.batch
+	o.batch, o.bytes = nil, 0
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
 	if confirmed, err = o.publisher.SendInOrder(ctx, batch); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/webhooks/internal/ops/queues"
@@ -12,84 +13,129 @@ import (
 	"example.com/webhooks/internal/webhook"
 )
 
-// ErrBusy means that someone is reading the dead letters, which hides them from everyone else.
-var ErrBusy = errors.New("the dead letters are being read")
+var (
+	// ErrBusy means that someone is reading the dead letters, which hides them from everyone else.
+	ErrBusy = errors.New("the dead letters are being read")
+	// ErrNoSuchField means that a field is most likely mistyped, since there are dead letters and none has it.
+	ErrNoSuchField = errors.New("no event has")
 
-// errEnough, from a visit, ends a reading early and is no failure.
-var errEnough = errors.New("enough")
+	// errEnough, from a visit, ends a read early and is no failure.
+	errEnough = errors.New("enough")
+)
 
-// Each visits the routes' dead letters that match, in the order in which they were parked, and changes nothing. Nobody
-// else can read a route meanwhile, so visit should be quick.
+// Each visits the routes' dead letters that match, in the order in which they were parked, and leaves them there.
+// Nobody else can read a route meanwhile, so visit should be quick.
 func (c *Client) Each(ctx context.Context, routes []string, filter Filter, visit func(*Letter) error) error {
-	search := &search{Filter: filter}
+	s := newSearch(filter, visit)
 	for _, route := range routes {
-		err := c.read(ctx, route, func(r *reading) error { return r.each(ctx, search.visiting(visit)) })
-		if err != nil || search.full() {
+		err := c.read(ctx, route, func(r *reading) error { return r.each(ctx, s.visit) })
+		if err != nil || s.ended {
 			return err
 		}
 	}
-	return nil
+	return s.checkFields()
 }
 
-// search is a filter in use, which counts towards its limit.
+// search applies a filter to the letters of one or more routes.
 type search struct {
-	Filter
-	found int
+	filter  Filter
+	onMatch func(*Letter) error
+
+	read, matched int
+	ended         bool            // nothing more needs reading
+	unseen        []webhook.Field // named by the filter, and in no letter so far
 }
 
-func (s *search) full() bool { return s.Limit > 0 && s.found == s.Limit }
-
-// visiting returns a visit that passes on only the letters that match.
-func (s *search) visiting(visit func(*Letter) error) func(*Letter) error {
-	return func(l *Letter) error {
-		if !s.Match(l) {
-			return nil
-		}
-		s.found++
-		if err := visit(l); err != nil || !s.full() {
-			return err
-		}
-		return errEnough
+func newSearch(f Filter, onMatch func(*Letter) error) *search {
+	s := &search{filter: f, onMatch: onMatch, unseen: slices.Clone(f.Expect)}
+	for _, c := range f.Where {
+		s.unseen = append(s.unseen, c.Field)
 	}
+	return s
 }
 
-// queues returns where the route's dead letters are, the older ones first.
-func (c *Client) queues(route string) []string {
-	names := c.Broker.Names(route)
-	if route == webhook.Unrouted {
-		return []string{names.DLQ(), names.Queue()}
+func (s *search) visit(l *Letter) (err error) {
+	s.read++
+	s.unseen = slices.DeleteFunc(s.unseen, func(f webhook.Field) bool { return l.Field(f) != "" })
+	full := func() bool { return s.filter.Limit > 0 && s.matched == s.filter.Limit }
+	if !full() && s.filter.Match(l) {
+		s.matched++
+		err = s.onMatch(l)
 	}
-	return []string{names.DLQ()}
+	if err == nil && full() && len(s.unseen) == 0 {
+		err = errEnough
+	}
+	s.ended = err != nil
+	return err
+}
+
+// checkFields keeps a mistyped field from passing for "nothing matches", which would make an erasure look complete.
+func (s *search) checkFields() error {
+	if s.read == 0 || len(s.unseen) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w %s with a text, number or boolean in it, of %s read; check the name, and a path from the "+
+		"body's top", ErrNoSuchField, s.unseen[0], Events(s.read))
+}
+
+// reading is one pass over a route's dead letters, under its lock.
+type reading struct {
+	client *Client
+	route  string
+	scans  []*queues.Scan // the older dead letters first
+	size   int            // how many letters they hold
 }
 
 // read waits its turn, holds the route's dead letters while fn runs, and then hands back all that fn has not removed.
-func (c *Client) read(ctx context.Context, route string, fn func(*reading) error) error {
-	unlock, err := c.lock(ctx, route)
+func (c *Client) read(ctx context.Context, route string, fn func(*reading) error) (err error) {
+	names := c.Broker.Names(route)
+	unlock, err := c.lock(ctx, names)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	return c.scan(ctx, route, c.queues(route), fn)
-}
+	publisher := c.newPublisher()
+	defer publisher.Close()
 
-func (c *Client) tryLock(ctx context.Context, route string) (unlock func(), err error) {
-	unlock, err = c.Conn.TryLock(ctx, c.Broker.Names(route).ReadLock())
-	if errors.Is(err, rabbit.ErrLocked) {
-		return nil, ErrBusy
+	r := &reading{client: c, route: route}
+	defer func() {
+		for _, scan := range r.scans {
+			err = errors.Join(err, scan.Close())
+		}
+	}()
+	open := func(queue, exchange, key string) error {
+		scan, err := queues.NewScan(ctx, c.Conn, queue)
+		if err != nil {
+			return err
+		}
+		if r.scans, r.size = append(r.scans, scan), r.size+scan.Len(); c.Settings.NoRenew {
+			return nil
+		}
+		err = scan.Renew(ctx, queues.Renewer{Publisher: publisher, Exchange: exchange, Key: key, Names: names, Log: c.Log})
+		if err != nil && ctx.Err() == nil {
+			err = fmt.Errorf("%w. If no policy gives it a delivery-limit, set WEBHOOKS_DLQ_NO_RENEW=true", err)
+		}
+		return err
 	}
-	return unlock, err
+	if err = open(names.DLQ(), names.DLX(), rabbit.KeyBroker); err == nil && route == webhook.Unrouted {
+		err = open(names.Queue(), names.Queue(), "")
+	}
+	if err != nil {
+		return err
+	}
+	return fn(r)
 }
 
-func (c *Client) lock(ctx context.Context, route string) (unlock func(), err error) {
+func (c *Client) lock(ctx context.Context, names rabbit.Names) (unlock func(), err error) {
 	const tellAfter, pause = time.Second, 100 * time.Millisecond
 	for began, told := time.Now(), c.Waiting == nil; ; {
-		unlock, err := c.tryLock(ctx, route)
-		if !errors.Is(err, ErrBusy) {
+		unlock, err := c.Conn.TryLock(ctx, names.ReadLock())
+		if !errors.Is(err, rabbit.ErrLocked) {
 			return unlock, err
 		}
 		if !told && time.Since(began) > tellAfter {
 			told = true
-			c.Waiting(route)
+			c.Waiting(names.Route)
 		}
 		if wait.For(ctx, pause) != nil {
 			return nil, fmt.Errorf("%w: %w", ErrBusy, ctx.Err())
@@ -97,38 +143,11 @@ func (c *Client) lock(ctx context.Context, route string) (unlock func(), err err
 	}
 }
 
-// reading is one pass over a route's dead letters, under its lock.
-type reading struct {
-	client *Client
-	route  string
-	queues []string
-	scans  []*queues.Scan // one for each queue
-	size   int            // how many letters they hold
-}
-
-// scan is [Client.read] for a caller that has the lock.
-func (c *Client) scan(ctx context.Context, route string, names []string, fn func(*reading) error) (err error) {
-	r := &reading{client: c, route: route, queues: names}
-	defer func() {
-		for _, scan := range r.scans {
-			err = errors.Join(err, scan.Close())
-		}
-	}()
-	for _, queue := range names {
-		scan, err := queues.NewScan(ctx, c.Conn, queue)
-		if err != nil {
-			return err
-		}
-		r.scans, r.size = append(r.scans, scan), r.size+scan.Len()
-	}
-	return fn(r)
-}
-
 func (r *reading) each(ctx context.Context, visit func(*Letter) error) error {
-	for i, queue := range r.queues {
-		for m, err := range r.scans[i].All(ctx) {
+	for _, scan := range r.scans {
+		for m, err := range scan.All(ctx) {
 			if err == nil {
-				err = visit(r.client.describe(r.route, queue, m))
+				err = visit(r.client.describe(r.route, scan.Queue(), m))
 			}
 			if errors.Is(err, errEnough) {
 				return nil

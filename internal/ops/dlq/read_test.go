@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"example.com/webhooks/internal/ops/queues"
+	"example.com/webhooks/internal/ops/status"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/testenv"
 	"example.com/webhooks/internal/webhook"
@@ -28,7 +28,7 @@ var (
 
 func newClient(t *testing.T, broker rabbit.Settings) *Client {
 	log := slog.New(slog.DiscardHandler)
-	c := &Client{Conn: rabbit.NewConnection(broker, "test", log), Broker: broker, Log: log}
+	c := NewClient("test", broker, Settings{}, nil, log)
 	t.Cleanup(c.Conn.Close)
 	return c
 }
@@ -47,12 +47,12 @@ func park(t *testing.T, c *Client, from, to int) {
 	out := c.newOutbox()
 	defer out.publisher.Close()
 	for i := from; i < to; i++ {
-		out.add(rabbit.Outgoing{Key: c.Broker.Names("billing").DLQ(), Message: queues.Publishing{
+		out.add(rabbit.Outgoing{Key: c.Broker.Names("billing").DLQ(), Message: amqp.Publishing{
 			MessageId: strconv.Itoa(i),
 			Headers:   amqp.Table{webhook.HeaderParkedAt: epoch.Add(time.Duration(i) * time.Minute).Format(time.RFC3339)},
 		}})
 	}
-	_, err := out.send(t.Context(), out.take())
+	_, err := out.flush(t.Context())
 	require.NoError(t, err)
 }
 
@@ -64,14 +64,18 @@ func parkedIDs(t *testing.T, c *Client) (ids []string) {
 	return ids
 }
 
+// parkedCount is nil while the DLQ is being read.
+func parkedCount(t *testing.T, c *Client) *int {
+	routes, err := status.Read(t.Context(), c.Conn, c.Broker.Namespace, []webhook.Route{{Name: "billing"}})
+	require.NoError(t, err)
+	return routes[0].Parked
+}
+
 func TestNobodyIsShownAFalseEmpty(t *testing.T) {
 	c := withParked(t, 3)
 	for _, other := range []*Client{c, newClient(t, c.Broker)} { // on the same connection, and on another
 		require.NoError(t, c.Each(t.Context(), billing, Filter{Limit: 1}, func(*Letter) error {
-			_, err := other.Count(t.Context(), "billing")
-			assert.ErrorIs(t, err, ErrBusy)
-			_, err = other.oldest(t.Context(), "billing")
-			assert.ErrorIs(t, err, ErrBusy)
+			assert.Nil(t, parkedCount(t, other))
 
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
@@ -80,9 +84,7 @@ func TestNobodyIsShownAFalseEmpty(t *testing.T) {
 			assert.ErrorIs(t, waiter.Each(ctx, billing, Filter{}, nil), ErrBusy)
 			return nil
 		}))
-		backlog, err := other.Poll(t.Context(), "billing", Backlog{})
-		require.NoError(t, err)
-		assert.Equal(t, []any{3, epoch}, []any{backlog.Count, backlog.Oldest})
+		assert.Equal(t, new(3), parkedCount(t, other))
 	}
 }
 
@@ -94,11 +96,6 @@ func TestReadersTakeTurns(t *testing.T) {
 		readers.Go(func() {
 			for range 5 {
 				assert.Equal(t, want, parkedIDs(t, client))
-				if oldest, err := client.oldest(t.Context(), "billing"); err != nil {
-					assert.ErrorIs(t, err, ErrBusy)
-				} else {
-					assert.Equal(t, epoch, oldest)
-				}
 			}
 		})
 	}
@@ -143,14 +140,44 @@ func TestAPurgeRemovesOnlyWhatMatches(t *testing.T) {
 	assert.Equal(t, []string{"3", "6", "7"}, parkedIDs(t, c))
 }
 
+// A renewal acks later letters on the channel that holds earlier ones, which no later ack may take for its own.
+func TestAPurgeAfterARenewalHalfWayRemovesOnlyWhatMatches(t *testing.T) {
+	c := withParked(t, 2)
+	parkedIDs(t, c)
+	parkedIDs(t, c)
+	park(t, c, 2, 5)
+	require.NoError(t, c.Conn.Do(t.Context(), func(held *amqp.Channel) error { // 2, 3 and 4 go back first
+		queue := c.Broker.Names("billing").DLQ()
+		get := func(ch *amqp.Channel, n int) error {
+			for range n {
+				_, found, err := ch.Get(queue, false)
+				require.True(t, found, err)
+			}
+			return nil
+		}
+		_ = get(held, 2)
+		err := c.Conn.Do(t.Context(), func(ch *amqp.Channel) error { return get(ch, 3) })
+		require.Eventually(t, func() bool {
+			state, _ := c.Conn.Inspect(t.Context(), queue)
+			return state.Ready == 3
+		}, time.Minute, 10*time.Millisecond)
+		return err
+	}))
+
+	_, err := c.Purge(t.Context(), Matching("billing", Filter{IDs: []string{"4"}}), "", "test")
+
+	require.NoError(t, err)
+	assert.Equal(t, []string{"2", "3", "0", "1"}, parkedIDs(t, c))
+}
+
 // A consumer timeout closes the oldest channel alone. So does an ack of a message that the channel never had.
 func TestAReadThatTheBrokerCutsShortFails(t *testing.T) {
 	c := withParked(t, 3)
 	err := c.Each(t.Context(), billing, Filter{Limit: 1}, func(l *Letter) error {
 		require.NoError(t, l.raw.Acknowledger.Ack(1000, false))
 		require.Eventually(t, func() bool {
-			count, _ := c.Count(t.Context(), "billing")
-			return count == 3 && l.raw.Acknowledger.Ack(1000, false) != nil
+			count := parkedCount(t, c)
+			return count != nil && *count == 3 && l.raw.Acknowledger.Ack(1000, false) != nil
 		}, time.Minute, 10*time.Millisecond)
 		return nil
 	})

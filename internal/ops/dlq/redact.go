@@ -2,6 +2,7 @@ package dlq
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -19,37 +20,38 @@ const masked = "[redacted]"
 // Redactor masks fields in an export. It errs towards hiding: a body that it cannot read is masked whole, errors and
 // answers are left out because they may quote anything, and an id or a header that repeats a masked value goes too.
 type Redactor struct {
-	fields []webhook.Field
-	used   map[webhook.Field]bool
+	fields   []webhook.Field
+	used     map[webhook.Field]bool
+	readBody bool // some body was JSON or a form
 }
 
-// NewRedactor takes header:NAME and body:json.path, in which * or # stands for every key or element. With none, it
-// returns nil.
-func NewRedactor(fields []string) (r *Redactor, err error) {
-	if len(fields) > 0 {
-		r = &Redactor{fields: make([]webhook.Field, len(fields)), used: map[webhook.Field]bool{}}
-	}
-	for i, text := range fields {
-		if err := r.fields[i].UnmarshalText([]byte(text)); err != nil {
-			return nil, err
-		} else if r.fields[i] == "" {
-			return nil, fmt.Errorf("field number %d is empty", i+1)
+// NewRedactor takes header:NAME and body:json.path, in which * or # stands for every key or element.
+func NewRedactor(fields []webhook.Field) *Redactor {
+	return &Redactor{fields: fields, used: map[webhook.Field]bool{}}
+}
+
+// unused returns the fields that have masked nothing so far. A path is not missed while every body was masked whole.
+func (r *Redactor) unused() []webhook.Field {
+	return slices.DeleteFunc(slices.Clone(r.fields), func(field webhook.Field) bool {
+		return r.used[field] || !r.readBody && strings.HasPrefix(string(field), "body:")
+	})
+}
+
+// CheckRedactor fails with [ErrNoSuchField] if one of the fields would mask nothing in the letters that match. It comes
+// before the export, since what has gone into a pipe cannot be taken back.
+func (c *Client) CheckRedactor(ctx context.Context, routes []string, filter Filter, r *Redactor) error {
+	var unused []webhook.Field
+	err := c.Each(ctx, routes, filter, func(l *Letter) error {
+		r.redact(l)
+		if unused = r.unused(); len(r.used) == len(r.fields) {
+			return errEnough
 		}
+		return nil
+	})
+	if err == nil && len(unused) > 0 {
+		err = fmt.Errorf("%w %s, so it would mask nothing, and nothing was exported", ErrNoSuchField, unused[0])
 	}
-	return r, nil
-}
-
-// Fields returns what is masked.
-func (r *Redactor) Fields() (fields []string) {
-	for i := 0; r != nil && i < len(r.fields); i++ {
-		fields = append(fields, string(r.fields[i]))
-	}
-	return fields
-}
-
-// Unused returns the fields that no event has had so far, as happens to one that is mistyped.
-func (r *Redactor) Unused() []string {
-	return slices.DeleteFunc(r.Fields(), func(field string) bool { return r.used[webhook.Field(field)] })
+	return err
 }
 
 func (r *Redactor) redact(l *Letter) (Summary, *queues.Message) {
@@ -80,16 +82,27 @@ func (r *Redactor) redact(l *Letter) (Summary, *queues.Message) {
 
 	delete(hidden, "")
 	for name, value := range m.Headers {
-		if hidden[rabbit.HeaderText(value)] {
+		if repeats(rabbit.HeaderText(value), hidden) {
 			m.Headers[name] = masked
 		}
 	}
 	for _, text := range []*string{&summary.ID, &m.MessageId, &m.CorrelationId, &m.UserId, &m.ReplyTo} {
-		if hidden[*text] {
+		if repeats(*text, hidden) {
 			*text = masked
 		}
 	}
 	return summary, &m
+}
+
+// repeats also finds a value inside the text, as in an id that the ingress has pinned, unless that could be chance.
+func repeats(text string, hidden map[string]bool) bool {
+	const shortestPart = 8
+	for value := range hidden {
+		if text == value || len(value) >= shortestPart && strings.Contains(text, value) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *Redactor) redactBody(body webhook.Body, paths []webhook.Field, hidden map[string]bool) []byte {
@@ -97,6 +110,7 @@ func (r *Redactor) redactBody(body webhook.Body, paths []webhook.Field, hidden m
 	if text, err := body.JSON(); err == nil && json.Valid(text) {
 		decoder := json.NewDecoder(bytes.NewReader(text))
 		decoder.UseNumber()
+		r.readBody = true
 		_ = decoder.Decode(&document)
 	}
 	for _, field := range paths {

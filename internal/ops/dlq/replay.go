@@ -191,7 +191,7 @@ func (r *replay) add(l *Letter) {
 }
 
 func (r *replay) flush(ctx context.Context) error {
-	confirmed, sendErr := r.outbox.send(ctx, r.outbox.take())
+	confirmed, sendErr := r.outbox.flush(ctx)
 	_, err := queues.Remove(r.tickets[:confirmed])
 	r.tickets = r.tickets[:0]
 	if r.progress.Sent += confirmed; confirmed > 0 && r.watch != nil {

@@ -1,11 +1,17 @@
 package dlq
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"example.com/webhooks/internal/webhook"
 )
+
+// ErrSeveralRoutes means that the events to replay are parked on more than one route.
+var ErrSeveralRoutes = errors.New("that matches events of several routes")
 
 // Selection is the dead letters that a replay or a purge will touch. It holds nothing on the broker, so a question may
 // go unanswered for hours. One replay or purge uses it up.
@@ -25,12 +31,12 @@ func Matching(route string, filter Filter) *Selection {
 
 // SelectForPurge fixes which of the route's dead letters match now.
 func (c *Client) SelectForPurge(ctx context.Context, route string, filter Filter) (*Selection, error) {
-	return c.fix(ctx, route, filter, func(*Letter) bool { return false })
+	return c.selectNow(ctx, []string{route}, filter, func(*Letter) bool { return false })
 }
 
-// SelectForReplay does the same, but see [Filter.SparesFromReplay].
-func (c *Client) SelectForReplay(ctx context.Context, route string, filter Filter) (*Selection, error) {
-	return c.fix(ctx, route, filter, filter.SparesFromReplay)
+// SelectForReplay does the same, but see [Filter.SparesFromReplay]. The letters must all be in one of the routes.
+func (c *Client) SelectForReplay(ctx context.Context, filter Filter, routes ...string) (*Selection, error) {
+	return c.selectNow(ctx, routes, filter, filter.SparesFromReplay)
 }
 
 // SparesFromReplay reports whether the route's MATCH does not cover the event, and the filter names neither it nor its
@@ -39,14 +45,18 @@ func (f Filter) SparesFromReplay(l *Letter) bool {
 	return l.Reason == webhook.Unmatched && len(f.IDs) == 0 && !slices.Contains(f.Reasons, webhook.Unmatched)
 }
 
-func (c *Client) fix(ctx context.Context, route string, f Filter, skip func(*Letter) bool) (*Selection, error) {
-	s := &Selection{Route: route, filter: f, left: tally{}}
+func (c *Client) selectNow(ctx context.Context, routes []string, f Filter, skip func(*Letter) bool) (*Selection, error) {
+	s := &Selection{Route: routes[0], filter: f, left: tally{}}
 	f.Limit = 0 // what is skipped must not count towards it
-	return s, c.Each(ctx, []string{route}, f, func(l *Letter) error {
+	return s, c.Each(ctx, routes, f, func(l *Letter) error {
 		if skip(l) {
 			s.Skipped++
 			return nil
 		}
+		if s.Total > 0 && l.Route != s.Route {
+			return fmt.Errorf("%w, such as %s and %s", ErrSeveralRoutes, s.Route, l.Route)
+		}
+		s.Route = l.Route
 		s.left[l.fingerprint()]++
 		if err := s.Add(l); s.Total != s.filter.Limit {
 			return err
@@ -59,7 +69,8 @@ func (c *Client) fix(ctx context.Context, route string, f Filter, skip func(*Let
 func (s *Selection) each(ctx context.Context, r *reading, visit func(*Letter) error) error {
 	switch {
 	case s.left == nil:
-		return r.each(ctx, (&search{Filter: s.filter}).visiting(visit))
+		search := newSearch(s.filter, visit)
+		return cmp.Or(r.each(ctx, search.visit), search.checkFields())
 	case len(s.left) == 0:
 		return nil
 	}

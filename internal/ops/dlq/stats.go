@@ -2,6 +2,8 @@ package dlq
 
 import (
 	"cmp"
+	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,11 +33,11 @@ type Group struct {
 	Newest time.Time      `json:"newest,omitzero"`
 
 	ID     string `json:"id"`               // of the first, as an example
-	Answer string `json:"answer,omitempty"` // the downstream's to the first
+	Answer string `json:"answer,omitempty"` // the downstream's to the first, if all are alike
 	Key    string `json:"-"`                // for [Filter.Group], when grouped by cause
 }
 
-// Stats groups dead letters by reason, type and error, or by a field. The zero value is ready.
+// Stats groups dead letters by cause, or by a field. The zero value is ready.
 type Stats struct {
 	By    webhook.Field
 	Total int
@@ -81,21 +83,19 @@ func (g *Group) add(l *Letter) {
 		g.Type = Other
 	}
 	if g.Error != l.Error {
-		if g.Error = generalize(g.Error); g.Error != generalize(l.Error) {
+		if g.Error = generalizeError(g.Error); g.Error != generalizeError(l.Error) {
 			g.Error = Other
 		}
 	}
-	if g.Oldest = earlier(g.Oldest, l.ParkedAt); l.ParkedAt.After(g.Newest) {
+	if g.Answer != "" && g.Answer != l.Answer && generalizeAnswer(g.Answer) != generalizeAnswer(l.Answer) {
+		g.Answer = ""
+	}
+	if g.Oldest.IsZero() || !l.ParkedAt.IsZero() && l.ParkedAt.Before(g.Oldest) {
+		g.Oldest = l.ParkedAt
+	}
+	if l.ParkedAt.After(g.Newest) {
 		g.Newest = l.ParkedAt
 	}
-}
-
-// earlier returns the earlier of two times, of which a zero one is unknown.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 // Groups returns the groups, the largest first.
@@ -110,27 +110,51 @@ func (s *Stats) Groups() []Group {
 	return groups
 }
 
+// causeKey is the same for letters that failed in the same way, whatever their type.
 func causeKey(l *Letter) string {
-	return strconv.FormatUint(xxh3.HashString(string(l.Reason)+"\x00"+l.Type+"\x00"+generalize(l.Error)), 36)
+	cause := string(l.Reason) + "\x00" + generalizeError(l.Error) + "\x00" + generalizeAnswer(l.Answer)
+	return strconv.FormatUint(xxh3.HashString(cause), 36)
 }
 
-// generalize replaces what looks like an id, a port or an amount with *, so that "no customer cus_9Zk2" and "no
-// customer cus_41Ab" are one cause. An HTTP status is too short to be taken for one.
-func generalize(text string) string {
-	const shortestID = 4
-	var general strings.Builder
-	for text != "" {
+// generalizeError makes "no customer cus_9Zk2" and "no customer cus_41Ab" one text, but keeps an HTTP status.
+func generalizeError(text string) string {
+	return generalize(text, func(word string) bool {
+		status, err := strconv.Atoi(word)
+		return isIDOrNumber(word) && (err != nil || http.StatusText(status) == "")
+	})
+}
+
+// generalizeAnswer keeps only the start, since ids of different lengths move the place where a long answer was cut.
+func generalizeAnswer(text string) string {
+	const kept = 300
+	general := generalize(text, isIDOrNumber)
+	return general[:min(len(general), kept)]
+}
+
+// generalize replaces each word that varies with *, and a run of them, such as a time or an amount, with a single one.
+func generalize(text string, varies func(word string) bool) string {
+	var general []byte
+	for text += " "; text != " "; { // the space ends the last word
 		end := strings.IndexFunc(text, func(r rune) bool {
 			return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-'
 		})
-		if end < 0 {
-			end = len(text)
-		}
 		word := text[:max(end, 1)]
-		if text = text[len(word):]; len(word) >= shortestID && strings.ContainsAny(word, "0123456789") {
-			word = "*"
+		text = text[len(word):]
+		switch n := len(general); {
+		case end == 0 || !varies(word):
+			general = append(general, word...)
+		case n >= 2 && general[n-2] == '*' && strings.IndexByte(".,:", general[n-1]) >= 0:
+			general = general[:n-1]
+		default:
+			general = append(general, '*')
 		}
-		general.WriteString(word)
 	}
-	return general.String()
+	return string(general)
+}
+
+// randomLetters finds an id such as cus_NffrFeUfNVHibQ, which has no digit.
+var randomLetters = regexp.MustCompile(`^[a-z]+_([a-z]*[A-Z]){3}[A-Za-z]*$`)
+
+func isIDOrNumber(word string) bool {
+	return strings.ContainsAny(word, "0123456789") || strings.Contains(word, "_") && randomLetters.MatchString(word)
 }

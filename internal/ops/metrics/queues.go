@@ -3,26 +3,23 @@ package metrics
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/google/wire"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/ops/status"
+	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
 )
 
-const (
-	// countTimeout is how long the broker has to count every queue.
-	countTimeout = 10 * time.Second
-	// countsPerLook makes looking for the oldest dead letter rarer than counting, since it has to read the DLQ.
-	countsPerLook = 4
-	// lookTimeout bounds the time for which a look keeps people from the DLQ.
-	lookTimeout = time.Minute
-)
+// countTimeout is how long the broker has to count every queue.
+const countTimeout = 10 * time.Second
 
 var (
 	descCounted  = prometheus.NewDesc("webhooks_queues_counted", "Whether the last count of queues succeeded.", nil, nil)
@@ -30,7 +27,7 @@ var (
 	descRetrying = routeDesc("webhooks_queue_retrying_events", "Events that wait in a retry tier.", "tier")
 	descParked   = routeDesc("webhooks_queue_parked_events", "Events in the DLQ. Absent while someone reads it.")
 	descConsumer = routeDesc("webhooks_queue_consumers", "Consumers of the work queue, in all replicas.")
-	descOldest   = routeDesc("webhooks_dlq_oldest_age_seconds", "How long ago the oldest dead letter was parked.")
+	descOldest   = routeDesc("webhooks_dlq_oldest_age_seconds", "How long the oldest dead letter has been parked, at least.")
 )
 
 func routeDesc(name, help string, labels ...string) *prometheus.Desc {
@@ -54,95 +51,85 @@ func (s Settings) Problems() map[string]error {
 // leaves out what it does not know: a gap in a graph is honest, where a zero or an old value would end an alert.
 type Queues struct {
 	interval time.Duration
-	broker   *dlq.Client
-	routes   []webhook.Route
+	broker   rabbit.Settings
+	routes   dlq.Routes
+	log      *slog.Logger
 
 	mu       sync.Mutex
-	counts   []status.Route // nil after a failure
-	backlogs map[string]dlq.Backlog
+	counts   []status.Route      // nil after a failure
+	arrivals map[string]arrivals // by route
 }
 
-// NewQueues returns a collector that takes over the client's connection, and has nothing to say until Watch runs.
-func NewQueues(s Settings, broker *dlq.Client, routes []webhook.Route) *Queues {
-	return &Queues{interval: s.Interval, broker: broker, routes: routes, backlogs: map[string]dlq.Backlog{}}
+// QueuesSet is the wiring of [Queues].
+var QueuesSet = wire.NewSet(NewQueues)
+
+// NewQueues registers a collector that has nothing to say until Watch runs. Give it every route that is defined, since
+// one that no process runs matters most.
+func NewQueues(
+	s Settings, broker rabbit.Settings, routes dlq.Routes, reg *prometheus.Registry, log *slog.Logger,
+) *Queues {
+	q := &Queues{interval: s.Interval, broker: broker, routes: routes, log: log, arrivals: map[string]arrivals{}}
+	reg.MustRegister(q)
+	return q
 }
 
-// Watch asks the broker until ctx ends.
+// Watch asks the broker until ctx ends, on a connection of its own. It only counts, and never takes a message.
 func (q *Queues) Watch(ctx context.Context) {
-	defer q.broker.Conn.Close()
-	if q.interval == 0 {
-		return
-	}
-	var looking sync.WaitGroup
-	defer looking.Wait()
-	looking.Go(func() {
-		for wait.For(ctx, countsPerLook*q.interval) == nil {
-			q.look(ctx)
-		}
-	})
-	for failing := false; ctx.Err() == nil; _ = wait.For(ctx, q.interval) {
-		err := q.count(ctx)
+	conn := rabbit.NewConnection(q.broker, "metrics", q.log)
+	defer conn.Close()
+	for failing := false; q.interval > 0 && ctx.Err() == nil; _ = wait.For(ctx, q.interval) {
+		err := q.count(ctx, conn)
 		if err != nil && !failing && ctx.Err() == nil {
-			q.broker.Log.Warn("cannot count the queues for /metrics", "error", err)
+			q.log.Warn("cannot count the queues for /metrics", "error", err)
 		}
 		failing = err != nil
 	}
 }
 
-func (q *Queues) count(ctx context.Context) error {
+func (q *Queues) count(ctx context.Context, conn *rabbit.Connection) error {
 	ctx, cancel := context.WithTimeout(ctx, countTimeout)
 	defer cancel()
-	counts, err := status.Read(ctx, q.broker.Conn, q.broker.Broker.Namespace, q.routes)
+	counts, err := status.Read(ctx, conn, q.broker.Namespace, q.routes)
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.counts = counts
 	for _, route := range counts {
-		// The oldest may be among those that left.
-		if n, known := q.deadLetters(route); known && n < q.backlogs[route.Name].Count {
-			delete(q.backlogs, route.Name)
+		if n, known := q.deadLetters(route); known {
+			q.arrivals[route.Name] = q.arrivals[route.Name].update(n, time.Now())
 		}
 	}
 	return err
 }
 
-// look finds the oldest dead letter of each route that has any.
-func (q *Queues) look(ctx context.Context) {
-	q.mu.Lock()
-	counts := q.counts
-	q.mu.Unlock()
+// arrivals tells when a DLQ's events were first counted, oldest first. To read their own times would cost each of
+// them a delivery, and keep operators out meanwhile.
+type arrivals []arrival
 
-	for _, route := range counts {
-		if n, _ := q.deadLetters(route); n > 0 {
-			q.lookAt(ctx, route.Name)
-		}
-	}
+type arrival struct {
+	at     time.Time
+	events int
 }
 
-func (q *Queues) lookAt(ctx context.Context, route string) {
-	q.mu.Lock()
-	last := q.backlogs[route]
-	q.mu.Unlock()
-
-	bounded, cancel := context.WithTimeout(ctx, lookTimeout)
-	defer cancel()
-	backlog, err := q.broker.Poll(bounded, route, last)
-	if err != nil {
-		backlog = dlq.Backlog{}
-		if !errors.Is(err, dlq.ErrBusy) && ctx.Err() == nil {
-			q.broker.Log.Warn("cannot find the oldest dead letter for /metrics", "route", route, "error", err)
+// update takes the DLQ's new depth. It assumes that those which left were the oldest, so as not to overstate the age.
+func (a arrivals) update(depth int, now time.Time) arrivals {
+	for i, counted := range slices.Backward(a) {
+		if depth == 0 {
+			return a[i+1:]
 		}
+		a[i].events = min(counted.events, depth)
+		depth -= a[i].events
 	}
-
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.backlogs[route] = backlog
+	if depth > 0 {
+		a = append(a, arrival{now, depth})
+	}
+	return a
 }
 
 // deadLetters counts the route's DLQ. Unrouted events have no worker, so all of them are dead letters.
 func (q *Queues) deadLetters(route status.Route) (n int, known bool) {
 	switch {
-	case route.Parked == nil, slices.Contains(route.Missing, q.broker.Broker.Names(route.Name).DLQ()):
+	case route.Parked == nil, slices.Contains(route.Missing, q.broker.Names(route.Name).DLQ()):
 		return 0, false
 	case route.Name == webhook.Unrouted:
 		return *route.Parked + route.Waiting, route.Consumers == 0 && len(route.Missing) == 0
@@ -171,11 +158,11 @@ func (q *Queues) Collect(out chan<- prometheus.Metric) {
 	for _, route := range q.counts {
 		if n, known := q.deadLetters(route); known {
 			gauge(descParked, float64(n), route.Name)
-			if oldest := q.backlogs[route.Name].Oldest; n == 0 {
-				gauge(descOldest, 0, route.Name)
-			} else if !oldest.IsZero() {
-				gauge(descOldest, max(time.Since(oldest), 0).Seconds(), route.Name)
+			var age time.Duration
+			if n > 0 {
+				age = time.Since(q.arrivals[route.Name][0].at)
 			}
+			gauge(descOldest, age.Seconds(), route.Name)
 		}
 		if route.Name == webhook.Unrouted || len(route.Missing) > 0 { // a missing queue was counted as empty
 			continue

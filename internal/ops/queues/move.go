@@ -38,7 +38,7 @@ type Move struct {
 func Transfer(ctx context.Context, c *rabbit.Connection, move Move) (int, error) {
 	var moved atomic.Int64 // Do returns early if ctx ends
 	err := c.Do(ctx, func(ch *amqp.Channel) error {
-		m := mover{Move: move, ch: &shelf{Channel: ch}, returns: ch.NotifyReturn(make(chan amqp.Return, moveBatch))}
+		m := mover{Move: move, ch: &scanChannel{Channel: ch}, returns: ch.NotifyReturn(make(chan amqp.Return, moveBatch))}
 		m.frameMax = c.FrameMax()
 		defer func() { moved.Store(int64(m.moved)) }()
 		return m.run(ctx)
@@ -51,7 +51,7 @@ func Transfer(ctx context.Context, c *rabbit.Connection, move Move) (int, error)
 
 type mover struct {
 	Move
-	ch       *shelf
+	ch       *scanChannel
 	returns  <-chan amqp.Return
 	frameMax int
 	moved    int

@@ -14,12 +14,8 @@ import (
 	"example.com/webhooks/internal/rabbit"
 )
 
-type (
-	// Message is a message as it was read from a queue.
-	Message = amqp.Delivery
-	// Publishing is a message that is ready to be sent.
-	Publishing = amqp.Publishing
-)
+// Message is a message as it was read from a queue.
+type Message = amqp.Delivery
 
 // AMQP cannot browse a queue. A scan takes every message without acknowledging it, and then hands them all back. What
 // follows was measured on 3.13 and 4.2, and is why it takes this shape:
@@ -29,10 +25,11 @@ type (
 //   - Messages that come back go behind those that came back earlier, so a scan that stops short rotates the queue.
 //   - To ack one message, the broker walks past every earlier one on its channel, so a channel must not hold many.
 const (
-	firstBatch   = 16
-	batchBytes   = 4 << 20
-	shelfBatches = 30 // leaves two for flushAcks
-	shelfSize    = 8192
+	firstBatch       = 16
+	largestBatch     = 2048
+	batchBytes       = 4 << 20
+	channelConsumers = 30 // leaves two for flushAcks
+	channelMessages  = 8192
 )
 
 // ErrNoQueue means that the broker has no queue of that name.
@@ -40,40 +37,38 @@ var ErrNoQueue = errors.New("the broker has no queue")
 
 var errScanEnded = errors.New("the broker ended the read, or the connection was lost; no message is lost")
 
-// Scan reads what a quorum or classic queue held when it began. Hold the route's [rabbit.Names.ReadLock] until Close returns.
+// Scan reads what a quorum or classic queue held when it began. Hold the route's [rabbit.Names.ReadLock] until Close
+// returns, and call [Scan.Renew] first unless the queue has no delivery limit.
 //
 // The broker ends a scan that outlasts its consumer_timeout, 30 minutes by default, and takes the messages back.
-// However a scan ends, only messages given to Remove leave the queue.
 type Scan struct {
-	link    *amqp.Connection
-	control *amqp.Channel // holds no message
-	queue   string
+	conn     *amqp.Connection // not a rabbit.Connection, whose next dial would not hold the lock
+	control  *amqp.Channel    // holds no message
+	channels []*scanChannel
+	queue    string
 
-	total, taken int
-	size         int       // of the next batch
-	batch        []Message // taken, and not yet handed out
-	next         *order    // on its way
-	fresh        bool      // the last message taken had never been delivered, so none is left that came back
-	shelves      []*shelf
+	total, unread int
+	batchSize     int
+	ready         []Message // taken, and not yet yielded
+	moreReturned  bool      // the last message taken had been handed back before, so the next may have been too
+	renewal       renewal
 }
 
 // NewScan begins to read a queue. It fails if the queue has a consumer, since it could not see what that one holds.
 func NewScan(ctx context.Context, c *rabbit.Connection, queue string) (*Scan, error) {
-	l, err := c.Current(ctx)
+	conn, err := c.Current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	control, err := l.Channel()
+	control, err := conn.Channel()
 	if err != nil {
 		return nil, err
 	}
-	s := &Scan{link: l, control: control, queue: queue, size: firstBatch, fresh: true}
 	// A reader that was killed loses its lock a moment before its messages are back.
 	state, err := awaitIdle(ctx, control, queue)
-	switch {
+	switch n := state.Messages; {
 	case err == nil:
-		s.total = state.Messages
-		return s, nil
+		return &Scan{conn: conn, control: control, queue: queue, total: n, unread: n, batchSize: firstBatch}, nil
 	case rabbit.NoSuchQueue(err):
 		err = fmt.Errorf("%w %s", ErrNoQueue, queue)
 	case state.Consumers > 0 && ctx.Err() == nil:
@@ -84,28 +79,28 @@ func NewScan(ctx context.Context, c *rabbit.Connection, queue string) (*Scan, er
 	return nil, err
 }
 
+// Queue returns the name of the queue.
+func (s *Scan) Queue() string { return s.queue }
+
 // Len returns how many messages the queue held when the scan began.
 func (s *Scan) Len() int { return s.total }
 
 // All yields the messages that it has not yielded yet, in order. An error is the last thing it yields.
 func (s *Scan) All(ctx context.Context) iter.Seq2[*Message, error] {
 	return func(yield func(*Message, error) bool) {
-		for len(s.batch) > 0 || s.taken < s.total {
+		for {
 			err := ctx.Err()
-			if err == nil && len(s.batch) == 0 {
-				if err = s.fill(ctx); err == nil {
-					err = s.order() // so that the broker works while the caller does
-				}
-				if err == nil {
-					continue
-				}
+			for err == nil && len(s.ready) == 0 && s.unread+s.renewal.unseen > 0 {
+				err = cmp.Or(s.fill(), ctx.Err())
 			}
 			if err != nil {
 				yield(nil, fmt.Errorf("read %s: %w", s.queue, err))
+			}
+			if err != nil || len(s.ready) == 0 {
 				return
 			}
-			m := s.batch[0]
-			s.batch[0], s.batch = Message{}, s.batch[1:]
+			m := s.ready[0]
+			s.ready[0], s.ready = Message{}, s.ready[1:]
 			if !yield(&m, nil) {
 				return
 			}
@@ -113,108 +108,83 @@ func (s *Scan) All(ctx context.Context) iter.Seq2[*Message, error] {
 	}
 }
 
-// fill takes the next batch. Its size follows that of the messages so far, which bounds the memory.
-func (s *Scan) fill(ctx context.Context) error {
-	if s.broken() {
-		return errScanEnded
+// fill takes the next batch, and renews what needs it before anyone can dwell on a message.
+func (s *Scan) fill() error {
+	wanted := min(s.batchSize, s.unread+s.renewal.unseen)
+	if s.renewal.unseen > 0 {
+		wanted = min(wanted, renewBatch)
 	}
-	if err := s.order(); err != nil {
-		return err
+	taken, err := s.take(wanted)
+	if err == nil && taken == 0 { // the rest has expired, or someone has purged it
+		s.unread, s.renewal.unseen = 0, 0
 	}
-	var inspectErr error
-	s.batch = make([]Message, 0, s.next.size)
-	err := s.next.collect(func(m Message) { s.batch = append(s.batch, m) }, func() bool {
-		var state amqp.Queue
-		state, inspectErr = rabbit.Counts(s.control, s.queue)
-		return inspectErr != nil || state.Messages == 0 || ctx.Err() != nil
-	})
-	s.next = nil
-	bytes := 1
-	for _, m := range s.batch {
-		bytes += 512 + len(m.Body) + rabbit.HeaderSize(m.Headers)
-		s.fresh = !m.Redelivered
-	}
-	if err = cmp.Or(err, inspectErr, ctx.Err()); len(s.batch) == 0 && err == nil {
-		s.total = s.taken // the rest has expired, or someone has purged it
-	}
-	s.taken += len(s.batch)
-	s.size = max(1, min(len(s.batch)*batchBytes/bytes, 8*s.size, shelfSize))
-	return err
+	return cmp.Or(err, s.renewPending())
 }
 
-// order asks the broker for the next batch, unless it has been asked or there is none.
-func (s *Scan) order() (err error) {
-	if s.next != nil || s.taken >= s.total {
-		return nil
+// take receives up to n messages. The next batch's size follows that of these messages, which bounds the memory.
+func (s *Scan) take(n int) (taken int, err error) {
+	if s.broken() {
+		return 0, errScanEnded
 	}
-	if n := len(s.shelves); n == 0 || s.shelves[n-1].batches >= shelfBatches || s.shelves[n-1].taken >= shelfSize {
-		ch, err := s.link.Channel() // not through the Connection: a new link would not hold the lock
+	if i := len(s.channels) - 1; i < 0 || s.channels[i].consumers >= channelConsumers ||
+		s.channels[i].taken >= channelMessages {
+		ch, err := s.conn.Channel()
 		if err != nil {
-			return err
+			return 0, err
 		}
-		s.shelves = append(s.shelves, &shelf{Channel: ch})
+		s.channels = append(s.channels, &scanChannel{Channel: ch})
 	}
-	s.next, err = s.shelves[len(s.shelves)-1].order(s.queue, min(s.size, s.total-s.taken))
-	return err
+	var countErr error
+	bytes := 1
+	err = s.channels[len(s.channels)-1].take(s.queue, n, func(m Message) {
+		taken, bytes = taken+1, bytes+512+len(m.Body)+rabbit.HeaderSize(m.Headers)
+		s.moreReturned = m.Redelivered
+		s.sort(m)
+	}, func() bool {
+		var state amqp.Queue
+		state, countErr = rabbit.Counts(s.control, s.queue)
+		return countErr != nil || state.Messages == 0
+	})
+	s.batchSize = max(1, min(taken*batchBytes/bytes, 8*s.batchSize, largestBatch))
+	return taken, cmp.Or(err, countErr)
 }
 
 // broken reports whether some messages have gone back already, so that they could be read twice.
-func (s *Scan) broken() bool {
-	return slices.ContainsFunc(s.shelves, func(h *shelf) bool { return h.IsClosed() })
-}
-
-// flushAcks waits until the queue has applied the acks so far. A channel sets acks aside while the queue is busy, and
-// forgets them if it is closed then. So each channel first shows, by answering, that it has seen its acks. Then the
-// last one begins and ends consumers, which waits for the queue and so lets all of them catch up.
-func (s *Scan) flushAcks() error {
-	for range 2 {
-		for _, h := range s.shelves {
-			if err := h.Qos(1, 0, false); err != nil {
-				return err
-			}
-		}
-		if err := s.shelves[len(s.shelves)-1].take(s.queue, 1, func(Message) {}, nil); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (s *Scan) broken() bool { return slices.ContainsFunc(s.channels, (*scanChannel).IsClosed) }
 
 // Close hands back, in their order, the messages that were not removed, and waits until others can see them.
 func (s *Scan) Close() error {
 	defer s.control.Close()
-	ctx := context.Background()
 	var err error
-	for err == nil && (s.next != nil || !s.fresh && s.taken < s.total) {
-		err = s.fill(ctx)
+	for err == nil && len(s.renewal.pending) == 0 && (s.moreReturned && s.unread > 0 || s.renewal.unseen > 0) {
+		err, s.ready = s.fill(), nil
 	}
-	if s.batch, s.total = nil, s.taken; s.broken() {
+	if s.broken() {
 		err = errScanEnded
 	}
-	if err == nil && slices.ContainsFunc(s.shelves, func(h *shelf) bool { return h.removed > 0 }) {
-		err = s.flushAcks()
+	if err == nil && slices.ContainsFunc(s.channels, func(c *scanChannel) bool { return c.removed > 0 }) {
+		err = flushAcks(s.queue, s.channels...)
 	}
-	for _, h := range s.shelves {
+	for _, c := range s.channels {
 		if err == nil {
-			err = s.handBack(ctx, h)
+			err = s.handBack(c)
 		} else {
-			_ = h.Close()
+			_ = c.Close()
 		}
 	}
-	s.shelves = nil
 	if err != nil {
 		return fmt.Errorf("finish reading %s: %w", s.queue, err)
 	}
 	return nil
 }
 
-// handBack closes a shelf, and waits for its messages to be in the queue again, so that the next shelf's go behind.
-func (s *Scan) handBack(ctx context.Context, h *shelf) error {
+// handBack closes a channel, and waits for its messages to be in the queue again, so that the next one's go behind.
+func (s *Scan) handBack(c *scanChannel) error {
 	before, err := rabbit.Counts(s.control, s.queue)
-	if err = cmp.Or(err, h.Close()); err != nil {
+	if err = cmp.Or(err, c.Close()); err != nil {
 		return err
 	}
-	back := before.Messages + h.taken - h.removed // never reached if some expire meanwhile, which is no failure
-	_, _ = await(ctx, s.control, s.queue, func(q amqp.Queue) bool { return q.Messages >= back })
+	back := before.Messages + c.taken - c.removed // never reached if some expire meanwhile, which is no failure
+	_, _ = await(context.Background(), s.control, s.queue, func(q amqp.Queue) bool { return q.Messages >= back })
 	return nil
 }

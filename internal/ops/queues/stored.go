@@ -70,7 +70,7 @@ func (s Stored) Message() (*Message, error) {
 }
 
 // Restore returns a parked message as it should go back into a DLQ. Unlike [rabbit.Republish], it keeps why it was parked.
-func Restore(m *Message) Publishing {
+func Restore(m *Message) amqp.Publishing {
 	msg := rabbit.Republish(m)
 	for name, value := range m.Headers {
 		if name != "CC" && name != "BCC" && name != "x-delivery-count" && name != "x-acquired-count" {

@@ -14,28 +14,28 @@ import (
 	"example.com/webhooks/internal/webhook"
 )
 
-// Explain puts an entry of x-death in plain words.
-func Explain(death delivery.Death) string {
-	var words string
+// deathText puts an entry of x-death in plain words.
+func deathText(death delivery.Death) string {
+	var text string
 	_, tier, inTier := strings.Cut(death.Queue, ".retry.")
 	switch reason := webhook.Reason(death.Reason); {
 	case reason == Expired && inTier:
-		words = "waited in the " + tier + " retry tier until it expired"
+		text = "waited in the " + tier + " retry tier until it expired"
 	case reason == Expired:
-		words = "expired in " + death.Queue
+		text = "expired in " + death.Queue
 	case reason == Rejected:
-		words = "rejected by a consumer of " + death.Queue
+		text = "rejected by a consumer of " + death.Queue
 	case reason == DeliveryLimit:
-		words = "reached the delivery limit of " + death.Queue
+		text = "reached the delivery limit of " + death.Queue
 	case reason == Overflowed:
-		words = "pushed out of " + death.Queue + ", which was full"
+		text = "pushed out of " + death.Queue + ", which was full"
 	default:
-		words = "left " + death.Queue + " (" + death.Reason + ")"
+		text = "left " + death.Queue + " (" + death.Reason + ")"
 	}
 	if death.Count > 1 {
-		words += fmt.Sprintf(", %d times", death.Count)
+		text += fmt.Sprintf(", %d times", death.Count)
 	}
-	return words
+	return text
 }
 
 // Step is one line of a dead letter's story.
@@ -58,8 +58,8 @@ func (l *Letter) Timeline() []Step {
 			steps = append(steps, Step{Kind: "replayed", Text: "Replayed"})
 		}
 		for _, death := range slices.Backward(failure.Deaths) {
-			words := Explain(death)
-			steps = append(steps, Step{Time: death.Time, Kind: "waited", Text: strings.ToUpper(words[:1]) + words[1:]})
+			text := deathText(death)
+			steps = append(steps, Step{Time: death.Time, Kind: "waited", Text: strings.ToUpper(text[:1]) + text[1:]})
 		}
 		why := failure.Error
 		if failure.Attempt > 0 {
