@@ -3,6 +3,7 @@ package storetest
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"example.com/webhooks/internal/testenv"
+	"example.com/webhooks/internal/wait"
 
 	"example.com/webhooks/internal/store"
 )
@@ -24,7 +26,10 @@ import (
 // Main runs a package's tests with the servers they ask for, and fails if they leave a goroutine behind.
 func Main(m *testing.M) {
 	status := testenv.Run(m)
-	if err := goleak.Find(); status == 0 && err != nil {
+	// The Redis client keeps its connection to a node that has left a cluster for 5 s more.
+	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
+	err := wait.Until(ctx, func() error { return goleak.Find() })
+	if cancel(); status == 0 && err != nil {
 		fmt.Println(err)
 		status = 1
 	}

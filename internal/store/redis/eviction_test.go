@@ -63,9 +63,11 @@ func TestABurstStopsBeforeAnythingIsEvicted(t *testing.T) {
 
 			done := fill(t, a, b)
 
-			// Buffers have come and gone with the burst, so the limit is set anew to leave just under a tenth.
 			used := info(server("INFO", "memory")).number("used_memory")
-			server("CONFIG", "SET", "maxmemory", strconv.FormatInt(used*105/100, 10))
+			assert.Greater(t, 4<<20-used, 37*int64(len(done)), "Valkey's tables can still double, at 37 bytes a key")
+
+			// Buffers come and go, so the limit is lowered to keep the server nearly full.
+			server("CONFIG", "SET", "maxmemory", strconv.FormatInt(used*115/100, 10))
 			require.ErrorIs(t, a.Ping(t.Context()), errNearlyFull)
 			require.ErrorIs(t, a.SetNote(t.Context(), "n", []byte("v"), time.Hour), errNearlyFull)
 			require.NoError(t, a.renew(t.Context()))

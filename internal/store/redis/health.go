@@ -22,12 +22,14 @@ const (
 	probesPerNode = 16
 	// keyOverhead is more than the bytes that a server spends on a key besides its name and value.
 	keyOverhead = 200
+	// A server doubles its hash tables in one step, which takes up to this many bytes for each key that it holds.
+	tableGrowthPerKey = 40
 	// A process takes at most one share of the free memory between checks, so this many can burst at once.
 	memoryShares = 32
 )
 
-var errNearlyFull = errors.New("its memory is over 90% full, and its maxmemory-policy would evict records, " +
-	"so that events could run twice: raise maxmemory, remove other data, or wait for records to expire")
+var errNearlyFull = errors.New("its memory is nearly full, and its maxmemory-policy would evict records, " +
+	"so that events could run twice: raise maxmemory, set the policy to noeviction, or wait for records to expire")
 
 // health is the result of the last check of the server.
 type health struct {
@@ -79,11 +81,12 @@ func (s *redisStore) check() {
 	s.health.checked = time.Now()
 }
 
-// probe claims a random key for a moment, and returns the bytes that its shard can take before it evicts. It asks INFO,
-// which a cluster sends where it sent the claim, because hosted servers forbid CONFIG.
+// probe claims a random key for a moment, and returns the bytes that its shard can take before it evicts. A cluster sends
+// the other commands where it sends the claim. They do not include CONFIG, which hosted servers forbid.
 func (s *redisStore) probe(c rueidis.Client) (free int64, err error) {
 	ctx, key := context.Background(), "ping/"+rand.Text()
-	answers := c.DoMulti(ctx, s.claimCommand(c, key, s.owner, time.Millisecond), c.B().Info().Section("memory").Build())
+	answers := c.DoMulti(ctx, s.claimCommand(c, key, s.owner, time.Millisecond),
+		c.B().Info().Section("memory").Build(), c.B().Dbsize().Build())
 	if _, err := stringOrNil(answers[0]); err != nil {
 		if strings.Contains(err.Error(), "syntax error") {
 			server, _ := c.Do(ctx, c.B().Info().Section("server").Build()).ToString()
@@ -92,18 +95,23 @@ func (s *redisStore) probe(c rueidis.Client) (free int64, err error) {
 		}
 		return 0, err
 	}
-	if err := answers[1].NonRedisError(); err != nil {
-		return 0, err
+	if err := answers[2].NonRedisError(); err != nil {
+		return 0, err // The connection broke after the claim.
 	}
-	text, refusal := answers[1].ToString()
-	memory := info(text)
+	text, infoErr := answers[1].ToString()
+	keys, keysErr := answers[2].AsInt64()
+	return s.freeMemory(info(text), keys, cmp.Or(infoErr, keysErr))
+}
+
+// freeMemory judges what a shard said of its memory. A refusal to say must not stop a server that works.
+func (s *redisStore) freeMemory(memory info, keys int64, refusal error) (int64, error) {
 	policy, limit := memory.text("maxmemory_policy"), memory.number("maxmemory")
 	if policy == "noeviction" || memory.text("maxmemory") == "0" {
 		return math.MaxInt64, nil
 	}
 
 	// Records have a TTL, so the volatile policies evict them too.
-	if limit == 0 {
+	if limit == 0 || refusal != nil {
 		s.health.warnOnce.Do(func() {
 			s.Log.Warn("Redis does not tell its memory limit, so events cannot wait before it evicts records: "+
 				"make sure that its maxmemory-policy is noeviction", "policy", policy, "error", refusal)
@@ -111,11 +119,12 @@ func (s *redisStore) probe(c rueidis.Client) (free int64, err error) {
 		return math.MaxInt64, nil
 	}
 	s.health.warnOnce.Do(func() {
-		s.Log.Warn("events will wait when Redis is 90% full, but other clients' writes can still evict records: "+
+		s.Log.Warn("events will wait when Redis is nearly full, but other clients' writes can still evict records: "+
 			"set its maxmemory-policy to noeviction", "policy", policy)
 	})
-	free = limit - (memory.number("used_memory") - memory.number("mem_not_counted_for_evict"))
-	if free < limit/10 {
+	used := memory.number("used_memory") - memory.number("mem_not_counted_for_evict")
+	free := limit - used - keys*tableGrowthPerKey
+	if free < limit/20 { // The rest is for the buffers of connections, and for writes that are under way.
 		return 0, errNearlyFull
 	}
 	return free, nil
