@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"example.com/webhooks/tests/harness"
 )
 
 // usage is the CPU time of each party.
@@ -67,11 +69,7 @@ func ownCPU(pid int) time.Duration {
 }
 
 // peakMB returns a process's largest resident size so far, or zero once it has ended.
-func peakMB(pid int) int {
-	_, rest, _ := strings.Cut(proc(pid, "status"), "VmHWM:")
-	kilobytes, _, _ := strings.Cut(rest, "kB")
-	return number(strings.TrimSpace(kilobytes)) * 1024 / 1e6
-}
+func peakMB(pid int) int { return harness.PeakResident(pid) / 1e6 }
 
 func proc(pid int, file string) string {
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))

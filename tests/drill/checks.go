@@ -32,7 +32,7 @@ func (s *stage) drain() {
 func (s *stage) settle() {
 	for began := time.Now(); ; time.Sleep(200 * time.Millisecond) {
 		s.collect()
-		if s.ledger.pending(began) == 0 {
+		if len(s.ledger.pending(began)) == 0 {
 			return
 		}
 		if time.Since(began) > s.patience {

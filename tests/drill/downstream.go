@@ -16,16 +16,20 @@ const workTime = 20 * time.Millisecond
 // effect, which the ledger must hear of before the worker does, and so returns the rest of its answer for later.
 type manner func(w http.ResponseWriter, call harness.Call) (delivered bool, rest func())
 
-func (s *stage) answer(w http.ResponseWriter, call harness.Call) {
-	var e event
+func eventOf(call harness.Call) (e event) {
 	_ = json.Unmarshal(call.Body, &e) // the ledger objects to what it does not know
+	return e
+}
+
+func (s *stage) answer(w http.ResponseWriter, call harness.Call) {
+	e := eventOf(call)
 	attempt, _ := strconv.Atoi(call.Header.Get("webhook-attempt"))
 	s.ledger.called(e, call.Key(), attempt)
 
 	s.gate.RLock()
 	s.gate.RUnlock() //nolint:staticcheck // it only waits for the gate to open
 	switch {
-	case !stays(call, workTime):
+	case !call.Linger(workTime):
 	case e.Kind == poison:
 		w.WriteHeader(http.StatusBadRequest)
 	case e.Kind == flaky && attempt == 1:
@@ -36,16 +40,6 @@ func (s *stage) answer(w http.ResponseWriter, call harness.Call) {
 			s.ledger.succeeded(e)
 		}
 		rest()
-	}
-}
-
-// stays waits, and reports whether the caller is still there.
-func stays(call harness.Call, d time.Duration) bool {
-	select {
-	case <-call.Gone:
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
@@ -67,7 +61,7 @@ func resetting(w http.ResponseWriter, _ harness.Call) (bool, func()) {
 // dripping answers 200, and then sends a body too slowly to end it in time, which is no success.
 func dripping(w http.ResponseWriter, call harness.Call) (bool, func()) {
 	return false, func() {
-		for stays(call, 100*time.Millisecond) {
+		for call.Linger(100 * time.Millisecond) {
 			_, _ = w.Write([]byte("."))
 			_ = http.NewResponseController(w).Flush()
 		}

@@ -46,9 +46,13 @@ var faults = []fault{
 	{name: "store-restarted", redisOnly: true, run: restartStore},
 
 	{name: "downstream-hangs", prepare: impatient, run: misbehave(hanging), allows: allowance{attempts: true}},
-	{name: "downstream-resets", prepare: impatient, run: misbehave(resetting), allows: allowance{attempts: true}},
+	{name: "downstream-resets", prepare: impatient, run: resetConnections, allows: allowance{attempts: true}},
 	{name: "downstream-drips", prepare: impatient, run: misbehave(dripping), allows: allowance{attempts: true}},
 	{name: "downstream-never-ends", run: misbehave(endlessly)},
+	{name: "tenant-throttled", prepare: persistent, run: throttleTenant, allows: allowance{attempts: true}},
+
+	// It does not harm the broker, but writing 750 MB would slow the faults beside it.
+	{name: "large-backlog", reach: node, prepare: asDeployed, run: queueLargeEvents},
 
 	{name: "memory-alarm", reach: node, run: alarm("set_vm_memory_high_watermark", "0.00001", "0.6")},
 	{name: "disk-alarm", reach: node, run: alarm("set_disk_free_limit", "1000000GB", "50MB")},

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"strings"
 	"syscall"
 
 	"github.com/redis/rueidis"
@@ -77,20 +76,4 @@ func (s *stage) askStore(command ...string) string {
 	answer, err := client.Do(context.Background(), client.B().Arbitrary(command...).Build()).ToString()
 	require.NoError(s.t, err)
 	return answer
-}
-
-// impatient makes calls time out within the fault, and gives events a schedule that outlasts it.
-func impatient(s *stage) {
-	for _, route := range routes {
-		prefix := "ROUTE_" + strings.ToUpper(route)
-		s.rig.Env[prefix+"_TIMEOUT"], s.rig.Env[prefix+"_RETRY"] = "3s", retry+",2s,2s,2s,2s,2s,2s,2s"
-	}
-}
-
-func misbehave(m manner) func(*stage) {
-	return func(s *stage) {
-		s.behave(m)
-		s.pause(outage)
-		s.behave(promptly)
-	}
 }

@@ -105,16 +105,16 @@ func (l *ledger) update(e event, change func(*entry)) {
 	}
 }
 
-// pending counts the open events that were first sent before a time.
-func (l *ledger) pending(before time.Time) (n int) {
+// pending returns the open events that were first sent before a time.
+func (l *ledger) pending(before time.Time) (events []event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, en := range l.open {
 		if en.sent.Before(before) {
-			n++
+			events = append(events, en.event)
 		}
 	}
-	return n
+	return events
 }
 
 // allowance is what a fault may cause without breaking a guarantee.

@@ -53,7 +53,9 @@ func main() {
 		if o.mutant {
 			edits = append(edits, ackFirst)
 		}
-		o.binary = harness.Build(t, "./cmd/webhooks", edits...)
+		if o.binary = os.Getenv(harness.EnvBinary); o.binary == "" || o.mutant {
+			o.binary = harness.Build(t, "./cmd/webhooks", edits...)
+		}
 		fmt.Printf("seed %d, %d events a second\n\n", o.seed, o.rate)
 		if o.soak > 0 {
 			soak(t, o, &table)

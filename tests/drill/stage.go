@@ -135,6 +135,12 @@ func (s *stage) configure() {
 	s.rig.Env["ROUTE_ORDERED_ORDER_BY"], s.rig.Env["ROUTE_ORDERED_LANES"] = "body:key", strconv.Itoa(lanes)
 }
 
+func (s *stage) setOnRoutes(setting, value string) {
+	for _, route := range routes {
+		s.rig.Env["ROUTE_"+strings.ToUpper(route)+"_"+setting] = value
+	}
+}
+
 var signingKey = base64.StdEncoding.EncodeToString([]byte(secretMark + secretMark))
 
 // balance sends the senders to the present workers.

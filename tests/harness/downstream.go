@@ -26,6 +26,16 @@ type Call struct {
 // Key returns the call's Idempotency-Key.
 func (c Call) Key() string { return c.Header.Get("Idempotency-Key") }
 
+// Linger makes the call take d. It reports whether the caller stayed that long.
+func (c Call) Linger(d time.Duration) bool {
+	select {
+	case <-c.Gone:
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
 // Downstream is an HTTP server that records every call. It answers 200 until it is told otherwise.
 type Downstream struct {
 	*httptest.Server

@@ -129,6 +129,15 @@ func (p *Process) await(what string, done func() bool) {
 	})
 }
 
+// PeakResident returns the most bytes that a process has had resident. It is zero once the process has ended, and on
+// any system but Linux.
+func PeakResident(pid int) int {
+	_, rest, _ := strings.Cut(read(fmt.Sprintf("/proc/%d/status", pid)), "VmHWM:")
+	var kibibytes int
+	_, _ = fmt.Sscan(rest, &kibibytes)
+	return kibibytes << 10
+}
+
 func containsAll(line string, texts []string) bool {
 	for _, text := range texts {
 		if !strings.Contains(line, text) {

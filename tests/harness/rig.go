@@ -14,8 +14,8 @@ import (
 	"example.com/webhooks/internal/testenv"
 )
 
-// envBinary names a binary to test in place of this source, such as a release that a new test should fail on.
-const envBinary = "WEBHOOKS_TEST_BINARY"
+// EnvBinary names a binary to test in place of this source, such as a release that a new test should fail on.
+const EnvBinary = "WEBHOOKS_TEST_BINARY"
 
 // Env is settings by name, without the WEBHOOKS_ prefix. An empty value leaves the variable unset.
 type Env map[string]string
@@ -51,7 +51,7 @@ func newRig(t T, amqpURL, namespace string) *Rig {
 		Downstream: NewDownstream(t),
 		Env:        Env{"AMQP_URL": amqpURL, "NAMESPACE": namespace, "ROUTES": "none"},
 		Package:    mainPackage,
-		Binary:     os.Getenv(envBinary),
+		Binary:     os.Getenv(EnvBinary),
 		t:          t,
 	}
 }

@@ -111,6 +111,18 @@ func (w *Worker) WaitMetric(least float64, containing ...string) {
 	w.await(fmt.Sprintf("%q to reach %v", containing, least), func() bool { return w.Metric(containing...) >= least })
 }
 
+// WaitIdle waits for a second in which the worker allocates next to nothing. While its calls are held open, it has then
+// received all the bodies that it will. A queue's depth cannot tell: that falls before the broker has sent a byte.
+func (w *Worker) WaitIdle() {
+	w.t.Helper()
+	const allocated, noise = "go_memstats_alloc_bytes_total", 4 << 20
+	w.await("the worker to be idle", func() bool {
+		before := w.Metric(allocated)
+		time.Sleep(time.Second)
+		return w.Metric(allocated)-before < noise
+	})
+}
+
 // FreeAddr returns a loopback address that nothing listens on.
 func FreeAddr(t T) string {
 	t.Helper()
