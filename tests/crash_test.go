@@ -3,10 +3,11 @@ package tests
 import (
 	"net/http"
 	"sync/atomic"
+	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"example.com/webhooks/internal/testenv"
 	"example.com/webhooks/tests/harness"
@@ -22,40 +23,37 @@ func TestTheEventThatKillsTheProcessIsParkedAlone(t *testing.T) {
 				rig.Env["STORE_URL"], rig.Env["STORE_LEASE"] = testenv.RedisURL(t), "1s"
 			}
 			rig.Route("r", nil)
-			// The neighbours are slow, so that they are in mid-attempt at each crash until the killer runs alone.
-			killer := make(chan struct{}, 10)
-			var crashes atomic.Int32
+			// The neighbours are in mid-attempt at each of the first three crashes, and so are suspected too.
+			const neighbours, sharedCrashes = 20, 3
+			var crashes, killerCalls atomic.Int32
 			delivered := newSequence()
 			rig.Downstream.Handle(func(_ http.ResponseWriter, c harness.Call) {
 				switch e := keyedOf(c); {
 				case e.Key == "killer":
-					time.Sleep(100 * time.Millisecond)
-					killer <- struct{}{}
+					killerCalls.Add(1)
 					<-c.Gone
-				case crashes.Load() < 3:
-					select {
-					case <-c.Gone:
-					case <-time.After(3 * time.Second):
-						delivered.see(e, true)
-					}
+				case crashes.Load() < sharedCrashes:
+					<-c.Gone
 				default:
 					delivered.see(e, true)
 				}
 			})
-			backlog(rig, 20)
+			backlog(rig, neighbours)
 			rig.Publish("e", keyedEvent("killer", 0))
 
 			worker := rig.Start()
 			harness.Eventually(t, "the killer to be parked", func() bool {
-				if len(killer) > 0 {
-					<-killer
+				if killerCalls.Load() > crashes.Load() {
+					if n := int(crashes.Load()); n < sharedCrashes {
+						rig.Downstream.WaitCalls((n + 1) * (neighbours + 1))
+					}
 					worker.Kill()
 					crashes.Add(1)
 					worker.Restart()
 				}
 				return rig.Broker.Depth(rig.Name("r.dlq")) > 0
 			})
-			delivered.wait(t, 20)
+			delivered.wait(t, neighbours)
 			worker.Stop()
 
 			parked := rig.Parked("r", 1)[0]
@@ -71,26 +69,36 @@ func TestThirtyRestartsParkNothing(t *testing.T) {
 	const events = 3000
 	rig := harness.New(t)
 	rig.Route("r", harness.Env{"CONCURRENCY": "16"})
-	var restarting atomic.Bool
-	restarting.Store(true)
 	delivered := newSequence()
-	rig.Downstream.Handle(func(_ http.ResponseWriter, c harness.Call) {
-		if restarting.Load() {
-			time.Sleep(30 * time.Millisecond)
-		}
-		delivered.see(keyedOf(c), true)
-	})
+	// answerOnly answers n calls and holds the rest open, so that each restart finds attempts running.
+	answerOnly := func(n int32) (holding func() bool, release func()) {
+		var calls atomic.Int32
+		released := make(chan struct{})
+		rig.Downstream.Handle(func(_ http.ResponseWriter, c harness.Call) {
+			if calls.Add(1) <= n || hold(c, released) {
+				delivered.see(keyedOf(c), true)
+			}
+		})
+		return func() bool { return calls.Load() > n }, func() { close(released) }
+	}
 	backlog(rig, events)
 
+	holding, release := answerOnly(0)
 	worker := rig.Start()
 	for i := range 30 {
-		rig.Downstream.WaitCalls(min(len(rig.Downstream.Calls())+5, events))
+		harness.Eventually(t, "a call to be held open", holding)
 		if i%3 == 0 {
-			worker.Stop()
+			worker.Signal(syscall.SIGTERM)
+			harness.Eventually(t, "the shutdown to begin", func() bool { return !worker.Ready() })
+			release()
+			require.Zero(t, worker.Wait(), "the exit status after SIGTERM")
 		}
+		worker.Kill()
+		// Every third worker gets through all that the two before it were running when they were killed.
+		holding, release = answerOnly([]int32{5, 5, 50}[i%3])
 		worker.Restart()
 	}
-	restarting.Store(false)
+	release()
 	delivered.wait(t, events)
 	worker.Stop()
 	assert.Zero(t, rig.Broker.Depth(rig.Name("r.dlq")))

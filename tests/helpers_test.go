@@ -83,11 +83,13 @@ func tempFile(t *testing.T, name, text string) (path string) {
 	return path
 }
 
-// hold keeps a call open until the gate is closed or the caller has gone.
-func hold(call harness.Call, gate <-chan struct{}) {
+// hold keeps a call open until the gate is closed or the caller has gone. It reports whether the caller stayed.
+func hold(call harness.Call, gate <-chan struct{}) bool {
 	select {
 	case <-gate:
+		return true
 	case <-call.Gone:
+		return false
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"example.com/webhooks/tests/harness"
 )
@@ -17,6 +18,14 @@ import (
 func backlog(rig *harness.Rig, n int) {
 	rig.Start().Stop()
 	rig.Broker.PublishN(rig.Namespace, "e", n, func(i int) amqp.Publishing { return keyedEvent(strconv.Itoa(i), 0) })
+}
+
+// requirePacedCalls waits for the hundredth call to an endpoint that is down. The route's 64 slots and the failures
+// that mark it down explain 70 calls, and the rest may come at no more than 20 a second.
+func requirePacedCalls(t *testing.T, rig *harness.Rig) {
+	t.Helper()
+	calls := rig.Downstream.WaitCalls(100)
+	require.Greater(t, calls[99].At.Sub(calls[0].At), 30*time.Second/20, "the time that 100 calls took")
 }
 
 func TestALongOutageParksAlmostNothing(t *testing.T) {
@@ -37,8 +46,7 @@ func TestALongOutageParksAlmostNothing(t *testing.T) {
 
 	worker := rig.Start()
 	scrapeShows(t, worker, scraped{"route_paused{route=r}": 1})
-	time.Sleep(3 * time.Second) // 75 times the schedule
-	assert.Less(t, len(rig.Downstream.Calls()), 100)
+	requirePacedCalls(t, rig)
 	up.Store(true)
 
 	parked := rig.Broker.Depth(rig.Name("r.dlq"))
@@ -62,6 +70,7 @@ func TestEventsOwnFailuresNeverPauseTheRoute(t *testing.T) {
 	worker := rig.Start()
 	rig.Broker.WaitDepth(rig.Name("r.retry.1h"), 1000)
 	assert.Empty(t, worker.Logs("paused"))
+	assert.Empty(t, worker.Logs("the endpoint is down"))
 }
 
 func TestWaitingForTheRateCostsNeitherTimeoutNorBudget(t *testing.T) {
