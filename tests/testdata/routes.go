@@ -4,13 +4,15 @@ package handlers
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"example.com/webhooks/internal/webhook"
 )
 
 type testScript struct {
-	ID string `json:"id"`
+	ID  string `json:"id"`
+	URL string `json:"url,omitempty"`
 }
 
 func (s testScript) Validate() error {
@@ -34,6 +36,12 @@ func Routes(d Deps) []webhook.Route {
 		case "hang":
 			<-ctx.Done()
 			return ctx.Err()
+		case "ignore the context":
+			resp, err := http.Get(e.Data.URL)
+			if err != nil {
+				return err
+			}
+			return resp.Body.Close()
 		case "follow up":
 			return webhook.Publish(ctx, "receipt.due", e.Data)
 		}
