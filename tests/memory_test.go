@@ -63,6 +63,9 @@ func TestABacklogOfAnyShapeStaysWithinTheMemoryLimit(t *testing.T) {
 		"bodies that inflate": {1, 64, "", func(i int) amqp.Publishing {
 			return gzipped(sized(strconv.Itoa(i), 0, 7_500_000))
 		}},
+		"large after small, in order": {1, 450, "header:key", func(i int) amqp.Publishing {
+			return sized(strconv.Itoa(i%30), i/30, []int{small, large}[i/300])
+		}},
 	} {
 		// One at a time, since the downstream keeps every body.
 		t.Run(name, func(t *testing.T) {
@@ -132,4 +135,31 @@ func TestBodiesLargerThanTheBudgetRunOneAtATimeAndThePrefetchRecovers(t *testing
 	})
 	scrapeShows(t, worker, scraped{"events_total{outcome=done,reason=,route=r}": float64(oversized + sent)})
 	assert.Len(t, rig.Downstream.Calls(), oversized+sent)
+}
+
+// A quorum queue puts what a channel hands back behind whatever is left of an earlier channel's events.
+func TestOrderSurvivesARestartWhileMemoryIsShort(t *testing.T) {
+	t.Parallel()
+	// The budget holds 16 of these, so the worker has handed events back before it gets to the 20th.
+	const events, size, stopAt = 60, 500_000, 20
+	rig := harness.New(t)
+	rig.Env["MEMORY_BUDGET"] = "8MiB"
+	rig.Route("r", harness.Env{"ORDER_BY": "header:key"})
+	order := newSequence()
+	rig.Downstream.Handle(func(_ http.ResponseWriter, c harness.Call) {
+		e := sizedOf(c)
+		cutShort := e.N == stopAt && c.Nth == 1
+		order.see(e, !cutShort)
+		if cutShort {
+			<-c.Gone
+		}
+	})
+	rig.Start().Stop()
+	rig.Broker.PublishN(rig.Namespace, "e", events, func(i int) amqp.Publishing { return sized("k", i, size) })
+
+	worker := rig.Start()
+	rig.Downstream.WaitCalls(stopAt + 1)
+	worker.Restart()
+
+	order.wait(t, events)
 }
