@@ -78,7 +78,7 @@ func (s *session) acknowledge(dispatched <-chan struct{}) (open ledger) {
 				stillRunning++
 			}
 		}
-		s.review(open)
+		s.review(open, busy)
 		if stopped && (stillRunning == 0 || s.alive.Err() != nil) {
 			s.sendAcks(open.take(0))
 			s.end(nil)

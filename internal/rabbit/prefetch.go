@@ -11,6 +11,10 @@ import (
 // RabbitMQ limits a prefetch by count alone, fixes it when the consumer starts, and pushes all of it at once. So a
 // session counts bytes as they arrive, and to change its prefetch it finishes its running attempts, closes its channel
 // and makes way for the next. A nack would reorder the queue, and a cancel would wake an ordered route's standby.
+//
+// A lane never narrows. A quorum queue puts returned messages behind those that were returned earlier, so a consumer
+// that took only some of them would rotate the queue when it stopped. Over budget, a lane runs the events that fit,
+// drops the rest as they arrive, and then takes them all again.
 
 const (
 	// maxBacklog is how long prefetched events may need to get their turn. By default the broker takes back whatever
@@ -56,19 +60,49 @@ type plan struct {
 	room     int64 // memory to wait for first: that of the event which did not fit the session before
 }
 
-// narrowFor ends a session that has no room for an event of this size.
-func (s *session) narrowFor(bytes int64) {
-	fits := max(int(s.held.Load())/2, int(s.memory.share/bytes))
-	s.reopen(plan{prefetch: max(min(fits, s.prefetch/2), 1), room: bytes}, "over MEMORY_BUDGET")
+// shortage is the moment at which a lane ran out of memory.
+type shortage struct {
+	bytes int64 // of the event that did not fit
+	held  int32 // the events that did
 }
 
-// review reopens a session that has held an event for too long, or whose prefetch no longer suits its events.
-func (s *session) review(open ledger) {
+// noRoomFor deals with an event of this size that does not fit.
+func (s *session) noRoomFor(bytes int64) {
+	if s.config.Lane {
+		if s.shortage.Store(&shortage{bytes, s.held.Load()}); s.held.Load() == 0 {
+			s.reopen(plan{prefetch: s.prefetch, room: bytes}, overBudget)
+		}
+		return
+	}
+	fits := max(int(s.held.Load())/2, int(s.memory.share/bytes))
+	s.reopen(plan{prefetch: max(min(fits, s.prefetch/2), 1), room: bytes}, overBudget)
+}
+
+const overBudget = "over MEMORY_BUDGET"
+
+// reviewLane reopens a lane that has held an event for too long, or that has dropped events and can take them now.
+func (s *session) reviewLane(open ledger, lastProgress time.Time) {
+	held, over := s.held.Load(), s.shortage.Load()
+	_, inTheWay := s.memory.room()
+	switch {
+	case time.Since(open[0].arrivedAt) > s.config.HandBackAfter:
+		s.reopen(plan{prefetch: s.prefetch}, "near the broker's consumer timeout")
+	case over != nil && (held == 0 || held <= over.held/2 && time.Since(lastProgress) > settleTime):
+		s.reopen(plan{prefetch: s.prefetch, room: over.bytes}, overBudget+"; a lower PREFETCH would read less twice")
+	case inTheWay && time.Since(lastProgress) > settleTime:
+		s.reopen(plan{prefetch: s.prefetch}, othersWait)
+	}
+}
+
+const othersWait = "another route waits for MEMORY_BUDGET"
+
+// review reopens a session whose prefetch no longer suits its events. It runs at each ack sweep.
+func (s *session) review(open ledger, lastProgress time.Time) {
 	if len(open) == 0 || s.wanted.Err() != nil {
 		return
 	}
-	if s.config.Lane && time.Since(open[0].arrivedAt) > s.config.HandBackAfter {
-		s.reopen(plan{prefetch: s.prefetch}, "near the broker's consumer timeout")
+	if s.config.Lane {
+		s.reviewLane(open, lastProgress)
 		return
 	}
 	if time.Since(s.began) < settleTime {
@@ -78,7 +112,7 @@ func (s *session) review(open ledger) {
 	full := s.config.Consume.Qos.PrefetchCount
 	switch {
 	case inTheWay && s.prefetch > 1:
-		s.reopen(plan{prefetch: max(min(len(open), s.prefetch)/2, 1)}, "another route waits for MEMORY_BUDGET")
+		s.reopen(plan{prefetch: max(min(len(open), s.prefetch)/2, 1)}, othersWait)
 	case s.prefetch < full && len(open) >= s.prefetch && !slices.ContainsFunc(open, (*unacked).handedBackTwice):
 		// Each reopening costs its events a delivery, and the broker parks an event that has had too many.
 		var largest int64

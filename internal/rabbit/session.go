@@ -40,6 +40,7 @@ type session struct {
 	held     atomic.Int32  // messages that the router has
 	active   atomic.Bool   // it has been given a message, so it is not a lane's standby
 	next     atomic.Pointer[plan]
+	shortage atomic.Pointer[shortage]
 
 	wanted context.Context // ends first: no new work should begin
 	unwant context.CancelFunc

@@ -125,13 +125,13 @@ func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 // Consuming reports whether the subscriber has a consumer on the broker, or is only replacing one with the next.
 func (s *Subscriber) Consuming() bool { return s.consuming.Load() && s.intake.Err() == nil }
 
-// Prefetch returns how many messages the latest consumer may hold, and whether it holds that many.
+// Prefetch returns how many messages the latest consumer may hold, and whether it can take no more.
 func (s *Subscriber) Prefetch() (prefetch int, full bool) {
 	current := s.current.Load()
 	if current == nil {
 		return 0, false
 	}
-	return current.prefetch, int(current.held.Load()) >= current.prefetch
+	return current.prefetch, int(current.held.Load()) >= current.prefetch || current.shortage.Load() != nil
 }
 
 // Drain stops handing out messages, and returns when those handed out are settled and the broker has their acks.

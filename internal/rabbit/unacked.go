@@ -28,11 +28,11 @@ type unacked struct {
 }
 
 // handOut gives one delivery to the router, and to the acknowledging goroutine to watch. One that does not fit the
-// memory budget ends the session instead.
+// memory budget is dropped, as are all after it, and comes again in the next session.
 func (s *session) handOut(original amqp.Delivery) {
 	s.active.Store(true)
 	u := &unacked{session: s, original: original, arrivedAt: time.Now()}
-	if !u.reserve(wireFootprint(&original)) {
+	if s.shortage.Load() != nil || !u.reserve(wireFootprint(&original)) {
 		return
 	}
 	d := s.config.Names.Describe(&original)
@@ -63,7 +63,7 @@ func (s *session) handOut(original amqp.Delivery) {
 	}
 }
 
-// reserve adds to the message's footprint, or gives all of it back and has the session reopened narrower.
+// reserve adds to the message's footprint, or gives all of it back if there is no room.
 func (u *unacked) reserve(bytes int64) bool {
 	s := u.session
 	total := min(u.footprint+bytes, s.memory.most())
@@ -72,7 +72,7 @@ func (u *unacked) reserve(bytes int64) bool {
 		return true
 	}
 	s.memory.give(u.footprint)
-	s.narrowFor(total)
+	s.noRoomFor(total)
 	return false
 }
 
