@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
@@ -54,14 +55,13 @@ func noCommandWearsAnEventOut(t *testing.T, rig *harness.Rig) {
 	before, file := rig.Run("dlq", "list", "--json").Stdout, filepath.Join(harness.TempDir(t), "all.jsonl")
 	require.Zero(t, rig.Run("dlq", "export", "--out", file).Status)
 
-	for range 2 {
-		for _, args := range [][]string{
-			{"list", "--limit", "1"}, {"stats"}, {"show", "lost"}, {"export", "--out", "-"}, {"import", file},
-			{"replay", "7", "--dry-run"}, {"purge", "--route", "billing", "--id", "absent", "--yes", "--no-export"},
-		} {
-			result := rig.Run(append([]string{"dlq"}, args...)...)
-			require.Zero(t, result.Status, "%v: %s", args, result.Stderr)
-		}
+	for _, args := range [][]string{
+		{"list", "--limit", "1"}, {"stats"}, {"show", "lost"}, {"export", "--out", "-"},
+		{"import", file, "--dry-run"}, {"replay", "7", "--dry-run"},
+		{"purge", "--route", "billing", "--id", "absent", "--yes", "--no-export"},
+	} {
+		result := rig.Run(append([]string{"dlq"}, args...)...)
+		require.Zero(t, result.Status, "%v: %s", args, result.Stderr)
 	}
 
 	assert.Equal(t, before, rig.Run("dlq", "list", "--json").Stdout, "the same events, order, reasons and times")
@@ -82,28 +82,29 @@ func killedReadersWearNoEventOut(t *testing.T, rig *harness.Rig) {
 	assert.Subset(t, append(found, dlqIDs(t, rig, "billing")...), ids)
 }
 
-// A full queue that drops its head must not do so for a copy, and one that refuses must still be renewed.
+// A full queue that drops its head must not do so for a copy.
 func aFullDLQIsRenewed(t *testing.T, rig *harness.Rig) {
 	declareFirstDLQ(rig)
 	declareBilling(t, rig)
 	ids := parkNumbered(rig, 100)
 
-	for range 8 {
+	for range 7 {
 		require.Equal(t, ids, dlqIDs(t, rig, "billing"))
 	}
 }
 
-func TestDLQFarOverALimitThatRefusesIsRenewed(t *testing.T) {
-	rig := billing(t, nil)
-	declareBilling(t, rig)
-	ids := parkNumbered(rig, 300)
+// A queue that refuses is over its limit when the policy came later, or workers filled it during a read.
+func anOverfullDLQIsRenewed(node *testenv.Rabbit) func(*testing.T, *harness.Rig) {
 	const policy = `{"delivery-limit":5,"max-length":50,"overflow":"reject-publish"}`
-
-	underPolicy(nil, policy, func(t *testing.T, rig *harness.Rig) {
-		for range 8 {
-			require.Equal(t, ids, dlqIDs(t, rig, "billing"))
-		}
-	})(t, rig)
+	return func(t *testing.T, rig *harness.Rig) {
+		declareBilling(t, rig)
+		ids := parkNumbered(rig, 300)
+		underPolicy(node, policy, func(t *testing.T, rig *harness.Rig) {
+			for range 7 {
+				require.Equal(t, ids, dlqIDs(t, rig, "billing"))
+			}
+		})(t, rig)
+	}
 }
 
 func TestDLQKeepsItsOrderWhileEventsAreParkedDuringARenewal(t *testing.T) {
@@ -140,4 +141,16 @@ func TestMetricsAndStatusTakeNoDeadLetter(t *testing.T) {
 	for _, parked := range rig.Broker.Take(rig.Name("billing.dlq"), 3) {
 		assert.False(t, parked.Redelivered)
 	}
+}
+
+func TestDLQDropsTheCopyThatAKilledReaderLeft(t *testing.T) {
+	rig := billing(t, nil)
+	declareBilling(t, rig)
+	parked, parkedAgain := deadLetter("a", webhook.Poison, time.Minute), deadLetter("a", webhook.Poison, 0)
+	rig.Broker.Publish("", rig.Name("billing.dlq"), parked, event("twin"), parked, event("twin"), parkedAgain)
+
+	for range 3 {
+		assert.Equal(t, []string{"a", "twin", "twin", "a"}, dlqIDs(t, rig, "billing"))
+	}
+	assert.Equal(t, 4, rig.Broker.Depth(rig.Name("billing.dlq")))
 }

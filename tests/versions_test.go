@@ -39,6 +39,7 @@ func TestOnEveryBrokerVersion(t *testing.T) {
 				"no command wears an event out":  underPolicy(node, `{"delivery-limit":5}`, noCommandWearsAnEventOut),
 				"nor do readers that are killed": underPolicy(node, `{"delivery-limit":5}`, killedReadersWearNoEventOut),
 				"a full DLQ is renewed":          underPolicy(node, `{"delivery-limit":5,"max-length":100}`, aFullDLQIsRenewed),
+				"and one that refuses more":      anOverfullDLQIsRenewed(node),
 			} {
 				t.Run(name, func(t *testing.T) {
 					t.Parallel()

@@ -50,6 +50,9 @@ type renewal struct {
 	copies  map[uint64]int // sent and not yet taken again, by identity
 	unseen  int            // the sum of copies
 	rounds  int
+
+	read    map[uint64]struct{} // the identities of the stamped messages that are ready or yielded
+	doubles []Ticket            // of messages that repeat one of those
 }
 
 // Renew makes the scan safe under any delivery limit from 5. It fails if the broker would not take a copy, since to
@@ -67,7 +70,7 @@ func (s *Scan) Renew(ctx context.Context, r Renewer) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w: %w", s.queue, ErrCannotRenew, err)
 	}
-	s.renewal = renewal{Renewer: r, copies: map[uint64]int{}}
+	s.renewal = renewal{Renewer: r, copies: map[uint64]int{}, read: map[uint64]struct{}{}}
 	return nil
 }
 
@@ -94,21 +97,28 @@ func tryPublishing(ctx context.Context, conn *rabbit.Connection, exchange string
 // sort decides whether a message that was just taken is ready to be read, or must be renewed first.
 func (s *Scan) sort(m Message) {
 	r := &s.renewal
-	if r.unseen > 0 && !m.Redelivered {
-		if key := r.identity(&m); r.copies[key] > 0 {
-			if r.copies[key]--; r.copies[key] == 0 {
-				delete(r.copies, key)
-			}
-			r.unseen, s.ready = r.unseen-1, append(s.ready, m)
+	if r.Publisher == nil {
+		s.unread, s.ready = s.unread-1, append(s.ready, m)
+		return
+	}
+	key, stamped := identity(&m)
+	if !m.Redelivered && r.copies[key] > 0 {
+		r.copies[key]--
+		r.unseen--
+	} else {
+		s.unread = max(s.unread-1, 0)
+		if timesReturned(&m) >= renewAfter || len(r.pending) > 0 || r.unseen > 0 && r.rounds < maxRounds {
+			r.pending = append(r.pending, m)
 			return
 		}
 	}
-	s.unread = max(s.unread-1, 0)
-	aheadOfCopies := len(r.pending) > 0 || r.unseen > 0 && r.rounds < maxRounds
-	if r.Publisher != nil && (timesReturned(&m) >= renewAfter || aheadOfCopies) {
-		r.pending = append(r.pending, m)
-	} else {
-		s.ready = append(s.ready, m)
+	// A reader that was killed between a copy and its ack has left both, and the next would double them again.
+	if _, double := r.read[key]; double {
+		r.doubles = append(r.doubles, TicketFor(&m))
+		return
+	}
+	if s.ready = append(s.ready, m); stamped {
+		r.read[key] = struct{}{}
 	}
 }
 
@@ -122,10 +132,13 @@ func timesReturned(m *Message) int {
 	return max(failed, acquired)
 }
 
-// identity is the same for a message and its copy. A mark in a header could push a queue over max-length-bytes.
-func (r *renewal) identity(m *Message) uint64 {
-	parkedAt := rabbit.HeaderText(m.Headers[webhook.HeaderParkedAt])
-	return xxh3.HashSeed(m.Body, xxh3.HashString(m.MessageId+"\x00"+parkedAt))
+// identity is the same for a message and its copy, which a mark in a header could push over max-length-bytes. It is
+// stamped if it includes an id and one of our times, to the nanosecond, which no other event can share.
+func identity(m *Message) (key uint64, stamped bool) {
+	header := func(name string) string { return rabbit.HeaderText(m.Headers[name]) }
+	id := cmp.Or(m.MessageId, header(webhook.HeaderID))
+	times := header(webhook.HeaderParkedAt)+header(webhook.HeaderReceivedAt)
+	return xxh3.HashSeed(m.Body, xxh3.HashString(id+"\x00"+times)), id != "" && times != ""
 }
 
 // renewPending returns once every pending message has been replaced by its copy. It takes no context, since stopping
@@ -158,7 +171,9 @@ func (s *Scan) renewPending() error {
 			return err
 		}
 	}
-	return nil
+	_, err := Remove(r.doubles)
+	r.doubles = nil
+	return err
 }
 
 // sendCopies tries once for the first pending messages, and removes the original of each copy that is confirmed.
@@ -176,7 +191,8 @@ func (s *Scan) sendCopies() (refusal, err error) {
 	for i, err := range r.Publisher.SendOnce(ctx, copies) {
 		switch m := &originals[i]; {
 		case err == nil:
-			r.copies[r.identity(m)]++
+			key, _ := identity(m)
+			r.copies[key]++
 			r.unseen, replaced = r.unseen+1, append(replaced, TicketFor(m))
 		case errors.Is(err, webhook.ErrTooLarge):
 			r.Log.Warn("a delivery limit could drop this event: export it", "queue", s.queue, "id", m.MessageId, "error", err)

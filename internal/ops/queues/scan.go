@@ -117,6 +117,7 @@ func (s *Scan) fill() error {
 	taken, err := s.take(wanted)
 	if err == nil && taken == 0 { // the rest has expired, or someone has purged it
 		s.unread, s.renewal.unseen = 0, 0
+		clear(s.renewal.copies)
 	}
 	return cmp.Or(err, s.renewPending())
 }
