@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,6 +74,32 @@ func TestBusyConnectionsAreRenewed(t *testing.T) {
 		require.NoError(t, <-slow, "a call under way is not disturbed")
 		require.NoError(t, ping(t, e))
 		assert.Equal(t, second, <-from)
+	}
+}
+
+func TestNoCallFailsWhileEitherSideRenewsConnections(t *testing.T) {
+	t.Parallel()
+	for _, config := range []*tls.Config{nil, withHTTP2()} {
+		var served atomic.Int32
+		server := serve(t, config, func(w http.ResponseWriter, _ *http.Request) {
+			if served.Add(1)%150 == 0 {
+				w.Header().Set("Connection", "close") // in HTTP/2, a GOAWAY
+			}
+		})
+		e := open(t, Settings{URL: server.URL})
+		var callers sync.WaitGroup
+		for caller := range 16 {
+			callers.Go(func() {
+				for i := range 50 {
+					if caller == 0 && i%10 == 0 {
+						e.connections.replace(e.connections.current.Load())
+					}
+					assert.NoError(t, ping(t, e))
+				}
+			})
+		}
+		callers.Wait()
+		assert.EqualValues(t, 16*50, served.Load())
 	}
 }
 
