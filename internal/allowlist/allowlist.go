@@ -55,9 +55,9 @@ func (l List) Pick(headers webhook.Header) iter.Seq2[string, string] {
 			var allowed bool
 			switch name = strings.ToLower(name); name {
 			case "traceparent":
-				allowed = webhook.IsTraceparent(value)
+				allowed = isTraceparent(value)
 			case "tracestate":
-				allowed = webhook.IsTraceparent(headers.Get("traceparent")) &&
+				allowed = isTraceparent(headers.Get("traceparent")) &&
 					!strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' })
 			default:
 				allowed = l.Has(name) && httpguts.ValidHeaderFieldName(name)

@@ -42,7 +42,7 @@ type Settings struct {
 	Sources []ingress.SourceSettings
 
 	Variables []settings.Variable // the same values as text, with secrets masked
-	Warnings  []string            // about variables that look like slips, but may be a handler's own
+	Warnings  []string            // about variables that look like typos, but may be a handler's own
 }
 
 // RouteSettings is one route's part of [Settings].

@@ -25,20 +25,23 @@ var (
 	sourceFamily = newFamily("SOURCE_", "SECRETS", &ingress.SourceSettings{})
 
 	// Kubernetes gives every pod these for each Service, such as one named webhooks or webhooks-source-stripe.
-	injected = regexp.MustCompile(`(^|_)(SERVICE_(HOST|PORT)(_\w+)?|PORT(_\d+_(TCP|UDP|SCTP)(_\w+)?)?)$`)
+	fromKubernetes = regexp.MustCompile(`(^|_)(SERVICE_(HOST|PORT)(_\w+)?|PORT(_\d+_(TCP|UDP|SCTP)(_\w+)?)?)$`)
 )
 
 func newFamily(prefix, definedBy string, structs ...any) family {
 	f := family{prefix: prefix, definedBy: definedBy}
 	for _, target := range structs {
-		f.endings = append(f.endings, forms(settings.Describe(target))...)
+		f.endings = append(f.endings, spellings(settings.Describe(target))...)
 	}
 	return f
 }
 
-func forms(variables []settings.Variable) (names []string) {
+// spellings returns every name by which the variables can be set.
+func spellings(variables []settings.Variable) (names []string) {
 	for _, v := range variables {
-		names = append(names, v.Forms()...)
+		if names = append(names, v.Name); v.Secret {
+			names = append(names, v.Name+"_FILE")
+		}
 	}
 	return names
 }
@@ -83,7 +86,7 @@ func loadRoutes(loader *settings.Loader, handlers []webhook.Route) []RouteSettin
 
 		route := RouteSettings{Name: handler.Name, Policy: handler.Policy}
 		loader.Load(prefix, &route.Policy)
-		for _, setting := range forms(settings.Describe(&forward.Settings{})) {
+		for _, setting := range spellings(settings.Describe(&forward.Settings{})) {
 			if slices.Contains(loader.Names(), prefix+setting) {
 				loader.Report(prefix+setting, fmt.Errorf("is for a route that forwards, but %q is a Go handler", route.Name))
 			}
@@ -115,19 +118,19 @@ func loadSources(loader *settings.Loader) []ingress.SourceSettings {
 // checkUnread reports the ROUTE_ and SOURCE_ variables that nothing read. Any other may belong to a handler, so it
 // earns a warning at most.
 func checkUnread(loader *settings.Loader) (warnings []string) {
-	const slip = 2 // edits
-	known := forms(loader.Variables())
+	const typoEdits = 2
+	known := spellings(loader.Variables())
 	for _, variable := range loader.Names() {
-		if slices.Contains(known, variable) || injected.MatchString(variable) {
+		if slices.Contains(known, variable) || fromKubernetes.MatchString(variable) {
 			continue
 		}
 		nearest, edits := settings.Nearest(variable, known)
 		switch {
 		case strings.HasPrefix(variable, routeFamily.prefix):
-			loader.Report(variable, routeFamily.explain(variable, known))
+			loader.Report(variable, routeFamily.whyUnread(variable, known))
 		case strings.HasPrefix(variable, sourceFamily.prefix):
-			loader.Report(variable, sourceFamily.explain(variable, known))
-		case edits <= slip:
+			loader.Report(variable, sourceFamily.whyUnread(variable, known))
+		case edits <= typoEdits:
 			warnings = append(warnings, fmt.Sprintf("%s is not a setting; did you mean %s?",
 				settings.Prefix+variable, settings.Prefix+nearest))
 		}
@@ -135,11 +138,11 @@ func checkUnread(loader *settings.Loader) (warnings []string) {
 	return warnings
 }
 
-// explain says why nothing read one of the family's variables.
-func (f family) explain(variable string, known []string) error {
+// whyUnread says why nothing read one of the family's variables.
+func (f family) whyUnread(variable string, known []string) error {
 	name, setting := f.split(variable)
 	if setting == "" {
-		// The member may be undefined because of this very slip, so try each setting after each underscore.
+		// The member may be undefined because of this very typo, so try each setting after each underscore.
 		candidates := slices.DeleteFunc(slices.Clone(known), func(other string) bool {
 			return !strings.HasPrefix(other, f.prefix)
 		})

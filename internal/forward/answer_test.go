@@ -57,7 +57,8 @@ var (
 
 		"5.0": 5 * time.Second, "0.25": 250 * time.Millisecond, "+5": 5 * time.Second, "1e2": 100 * time.Second,
 		"1e999": 24 * time.Hour, `"5"`: 5 * time.Second, "5, 30": 30 * time.Second, "5;jitter=1": 5 * time.Second,
-		"90s": 90 * time.Second, "2 minutes": 2 * time.Minute, "1893585660": time.Minute, "1893585540": 0, "1000000000": 24 * time.Hour,
+		"90s": 90 * time.Second, "2 minutes": 2 * time.Minute,
+		"1893585660": time.Minute, "1893585540": 0, "1000000000": 24 * time.Hour,
 		"Wed, 2 Jan 2030 12:01:00 UTC": time.Minute, "wed, 02 jan 2030 12:01:00 gmt": time.Minute,
 		"Wed, 02 Jan 2030 07:01:00 -0500": time.Minute, "2030-01-02T12:01:00.000Z": time.Minute,
 		"2030-01-02 12:01:00": time.Minute, "5, Wed, 02 Jan 2030 12:01:00 GMT": time.Minute,

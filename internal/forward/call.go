@@ -38,7 +38,7 @@ type call struct {
 	awaitUpload func() error // nil for a small body
 }
 
-// do returns the answer, or an error that is fit for [call.explain].
+// do returns the answer, or an error that is fit for [call.markError].
 func (c *call) do(ctx context.Context, transport *http.Transport, req *http.Request, body []byte) (answer, error) {
 	trace := &httptrace.ClientTrace{GotConn: c.gotConn, GotFirstResponseByte: c.gotAnswer}
 	if len(body) > smallBody {
@@ -107,8 +107,8 @@ func (c *call) watchUpload(ctx context.Context, trace *httptrace.ClientTrace) {
 // wasStale reports whether a failed call may have met a connection that the server had dropped while it was idle.
 func (c *call) wasStale() bool { return c.reused.Load() && !c.answered.Load() }
 
-// explain marks a failed call for the outage rule. It drops net/http's words about an answer, which quote that answer.
-func (c *call) explain(ctx context.Context, address string, err error) error {
+// markError marks a failed call for the outage rule. It drops what net/http says of a bad answer, which quotes it.
+func (c *call) markError(ctx context.Context, address string, err error) error {
 	network, isNetwork := errors.AsType[*net.OpError](err)
 	// In TLS 1.3 a client learns that its handshake was refused only when it reads the alert.
 	refused := isNetwork && network.Op == "remote error" && !c.reused.Load() && !c.answered.Load()

@@ -30,7 +30,7 @@ const (
 	maxAnswerHead = 256 << 10
 )
 
-// connections are an endpoint's. net/http has no greatest age for a connection, so the whole pool is replaced.
+// connections holds an endpoint's pool. net/http cannot limit a connection's age, so the whole pool is replaced.
 type connections struct {
 	template *http.Transport // each pool is a clone of it
 	unpooled *http.Transport // opens a connection for one call

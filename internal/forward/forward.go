@@ -94,18 +94,19 @@ func (e *Endpoint) post(ctx context.Context, body webhook.Body, metadata message
 	c := new(call)
 	answer, err := c.do(ctx, pool.Transport, req, body.Bytes)
 	if err != nil && c.wasStale() && ctx.Err() == nil {
-		// That must cost no attempt. The other idle connections may be as dead, so the one resend gets a new one.
+		// A connection that died while idle must cost no attempt. The others may be dead too, so the resend opens its own.
 		c = new(call)
 		answer, err = c.do(ctx, e.connections.unpooled, req, body.Bytes)
 	}
 	switch {
 	case err != nil:
-		return c.explain(ctx, e.address, err)
+		return c.markError(ctx, e.address, err)
 	case isSuccess(answer.status):
 		return nil
 	case answer.status == http.StatusMisdirectedRequest: // the connection leads to the wrong server
 		e.connections.replace(pool)
 	}
-	signatures := strings.Fields(strings.ReplaceAll(strings.Join(req.Header[headerSignature], " "), "v1,", ""))
+	signed := req.Header[headerSignature] //nolint:staticcheck // it is stored in lower case
+	signatures := strings.Fields(strings.ReplaceAll(strings.Join(signed, " "), "v1,", ""))
 	return answer.failure(excerpt(string(answer.bodyStart), e.masker.With(signatures...)))
 }

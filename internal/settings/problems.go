@@ -32,8 +32,8 @@ func Check(s interface{ Problems() map[string]error }) error {
 	return nil
 }
 
-// explain puts an error of caarlos0/env in the operator's terms.
-func explain(err error, v Variable, text string) error {
+// inPlainWords puts an error of caarlos0/env in the operator's terms.
+func inPlainWords(err error, v Variable, text string) error {
 	if errors.Is(err, env.VarIsNotSetError{}) || errors.Is(err, env.EmptyVarError{}) {
 		return errors.New("is required")
 	}
@@ -52,7 +52,7 @@ func explain(err error, v Variable, text string) error {
 	return errors.New(message)
 }
 
-// Nearest returns the candidate that name is most likely a slip for, and how many edits apart they are.
+// Nearest returns the candidate that name is most likely a typo for, and how many edits apart they are.
 func Nearest(name string, candidates []string) (nearest string, edits int) {
 	for _, candidate := range candidates {
 		if distance := levenshtein.ComputeDistance(name, candidate); nearest == "" || distance < edits {

@@ -88,7 +88,7 @@ func (l *Loader) loadField(prefix, name string, field reflect.StructField, conte
 		variable.Value = showSecret(name, text, field, content)
 	}
 	l.variables = append(l.variables, variable)
-	return explain(err, variable, text)
+	return inPlainWords(err, variable, text)
 }
 
 func (l *Loader) lookUp(v Variable) (string, error) {
@@ -115,7 +115,7 @@ func (l *Loader) lookUp(v Variable) (string, error) {
 // set gives caarlos0/env one field at a time, because its errors name a Go field and not the variable. A value that
 // does not parse leaves the default in place, so it causes no further problems.
 func set(name, text string, field reflect.StructField, content reflect.Value) error {
-	_, readsItself := content.Addr().Interface().(encoding.TextUnmarshaler)
+	_, readsItself := reflect.TypeAssert[encoding.TextUnmarshaler](content.Addr())
 	if kind := content.Kind(); !readsItself && (kind == reflect.Slice || kind == reflect.Map) {
 		separator := cmp.Or(field.Tag.Get("envSeparator"), ",")
 		text = strings.Join(parse.ListBy(text, separator), separator)

@@ -31,14 +31,6 @@ func Describe(target any) []Variable {
 	return loader.variables
 }
 
-// Forms returns the names by which the variable can be set.
-func (v Variable) Forms() []string {
-	if v.Secret {
-		return []string{v.Name, v.Name + fileSuffix}
-	}
-	return []string{v.Name}
-}
-
 // parsers take values as people type them, where those of caarlos0/env are stricter or say less.
 var parsers = map[reflect.Type]env.ParserFunc{
 	reflect.TypeFor[time.Duration](): func(text string) (any, error) { return parse.Duration(text) },

@@ -46,7 +46,7 @@ func decode[T any](msg *message.Message) (data T, err error) {
 		return data, err
 	}
 	if data, err = unmarshal[T](document); err != nil {
-		return data, explain[T](err)
+		return data, decodeError[T](err)
 	}
 	if value := reflect.ValueOf(&data).Elem(); value.Kind() == reflect.Pointer && value.IsNil() {
 		return data, errors.New("body is null")
@@ -63,8 +63,8 @@ func decode[T any](msg *message.Message) (data T, err error) {
 	return data, nil
 }
 
-// explain says why a document does not decode. Decoders' own messages quote the body, which must not be logged.
-func explain[T any](err error) error {
+// decodeError says why a document does not decode. Decoders' own messages quote the body, which must not be logged.
+func decodeError[T any](err error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("%w, at byte %d", errNotJSON, syntax.Offset)
 	}

@@ -101,7 +101,8 @@ func wanted() (bool, error) {
 	if strings.EqualFold(exporterVariable("PROTOCOL"), "grpc") {
 		problems["OTEL_EXPORTER_OTLP_PROTOCOL"] = errors.New("must be http/protobuf or http/json, served on port 4318")
 	}
-	if u, err := url.Parse(endpoint); endpoint != "" && (err != nil || u.Host == "" || !strings.HasPrefix(u.Scheme, "http")) {
+	u, err := url.Parse(endpoint)
+	if endpoint != "" && (err != nil || u.Host == "" || !strings.HasPrefix(u.Scheme, "http")) {
 		problems["OTEL_EXPORTER_OTLP_ENDPOINT"] = errors.New("must be a URL such as http://collector:4318")
 	}
 	if len(problems) > 0 {

@@ -45,7 +45,8 @@ func export(t *testing.T, words string) string {
 	t.Helper()
 	setEnv(t, words)
 	var log strings.Builder
-	tracer, cleanup, err := New(t.Context(), slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})))
+	handler := slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})
+	tracer, cleanup, err := New(t.Context(), slog.New(handler))
 	require.NoError(t, err)
 	_, span := tracer.tracer.Start(t.Context(), "a-span")
 	span.End()
