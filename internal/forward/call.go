@@ -27,27 +27,28 @@ const (
 
 var (
 	errHungUp    = errors.New("the connection closed before the answer was complete")
+	errDropped   = errors.New("the server dropped the request")
 	errNotHTTP   = errors.New("the answer is not valid HTTP, or has more than 256 KiB of headers")
 	errBodyStuck = errors.New("the endpoint answered before it had read the body, and did not read the rest in time")
 )
 
 // call sends a request once. net/http's errors do not say how far a request got, so its hooks record that here.
 type call struct {
-	connected, reused, http2, answered atomic.Bool
+	connected, reused, http2, sent, answered atomic.Bool
 
 	awaitUpload func() error // nil for a small body
 }
 
 // do returns the answer, or an error that is fit for [call.markError].
 func (c *call) do(ctx context.Context, transport *http.Transport, req *http.Request, body []byte) (answer, error) {
-	trace := &httptrace.ClientTrace{GotConn: c.gotConn, GotFirstResponseByte: c.gotAnswer}
+	trace := &httptrace.ClientTrace{GotConn: c.gotConn, WroteHeaders: c.wroteHeaders, GotFirstResponseByte: c.gotAnswer}
 	if len(body) > smallBody {
 		c.watchUpload(ctx, trace)
 	}
 	req = req.WithContext(httptrace.WithClientTrace(ctx, trace))
 	if len(body) > 0 {
-		// Given a GetBody, net/http would resend the request on every reused connection that closes.
 		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		req.GetBody = func() (io.ReadCloser, error) { return c.rewind(body) }
 	}
 	response, err := transport.RoundTrip(req) // unlike a Client, it follows no redirect, and its errors hold no URL
 	if err != nil {
@@ -61,6 +62,19 @@ func (c *call) do(ctx context.Context, transport *http.Transport, req *http.Requ
 	}
 	return readAnswer(response)
 }
+
+// rewind lets net/http move a request to another connection only if none of it was sent. It would otherwise resend a
+// request with an Idempotency-Key on every reused connection that closes.
+func (c *call) rewind(body []byte) (io.ReadCloser, error) {
+	if c.sent.Load() {
+		return nil, errDropped
+	}
+	c.connected.Store(false)
+	c.reused.Store(false)
+	return io.NopCloser(bytes.NewReader(body)), nil
+}
+
+func (c *call) wroteHeaders() { c.sent.Store(true) }
 
 func (c *call) gotConn(info httptrace.GotConnInfo) {
 	c.connected.Store(true)
@@ -104,8 +118,11 @@ func (c *call) watchUpload(ctx context.Context, trace *httptrace.ClientTrace) {
 	})
 }
 
-// wasStale reports whether a failed call may have met a connection that the server had dropped while it was idle.
-func (c *call) wasStale() bool { return c.reused.Load() && !c.answered.Load() }
+// wasStale reports whether a failed call may have met a connection that the server had already given up: an idle one
+// that it had closed, or an HTTP/2 one on which it takes no more requests.
+func (c *call) wasStale(err error) bool {
+	return !c.answered.Load() && (c.reused.Load() || errors.Is(err, errDropped))
+}
 
 // markError marks a failed call for the outage rule. It drops what net/http says of a bad answer, which quotes it.
 func (c *call) markError(ctx context.Context, address string, err error) error {

@@ -93,8 +93,8 @@ func (e *Endpoint) post(ctx context.Context, body webhook.Body, metadata message
 
 	c := new(call)
 	answer, err := c.do(ctx, pool.Transport, req, body.Bytes)
-	if err != nil && c.wasStale() && ctx.Err() == nil {
-		// A connection that died while idle must cost no attempt. The others may be dead too, so the resend opens its own.
+	if err != nil && c.wasStale(err) && ctx.Err() == nil {
+		// That must cost no attempt. The pool's other connections may be stale too, so the one resend opens its own.
 		c = new(call)
 		answer, err = c.do(ctx, e.connections.unpooled, req, body.Bytes)
 	}
