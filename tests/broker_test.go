@@ -94,6 +94,7 @@ func TestBrokerFaults(t *testing.T) {
 	}{
 		{"an encoded password and vhost connect", encodedCredentialsConnect},
 		{"an alarm blocks neither acks nor the exit", alarmBlocksNeitherAcksNorExit},
+		{"an alarm stops a read of the DLQ", anAlarmStopsAReadBeforeItBegins},
 		{"the ack timeout charges nothing", ackTimeoutChargesNothing},
 		{"the ack timeout keeps an ordered event's budget", ackTimeoutKeepsAnOrderedBudget},
 		{"workers wait for a broker that comes back empty", brokerComesBackEmpty},

@@ -154,3 +154,15 @@ func TestDLQDropsTheCopyThatAKilledReaderLeft(t *testing.T) {
 	}
 	assert.Equal(t, 4, rig.Broker.Depth(rig.Name("billing.dlq")))
 }
+
+// A reader that took an event and then could not renew it would cost the event a delivery at each try.
+func anAlarmStopsAReadBeforeItBegins(t *testing.T, rig *harness.Rig, node *testenv.Rabbit) {
+	declareBilling(t, rig)
+	parkNumbered(rig, 1)
+	raiseMemoryAlarm(t, node)
+
+	assert.Regexp(t, "nothing was read.*alarm", dlqRun(t, rig, 1, "list", "billing").Stderr)
+
+	rig.Env["DLQ_NO_RENEW"] = "true"
+	assert.Contains(t, dlqRun(t, rig, 0, "purge", "billing", "--yes", "--no-export").Stdout, "Removed 1 event")
+}

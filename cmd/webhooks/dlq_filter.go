@@ -33,10 +33,7 @@ func (r *dlqRun) addFilterFlags() {
 		f.Types = append(f.Types, patterns...)
 		return nil
 	})
-	r.flag("error", "only events whose last error or answer contains this `text`", func(text string) error {
-		f.Error = text
-		return nil
-	})
+	r.flag("error", "only events whose last error or answer contains this `text`", setTo(&f.Error))
 	r.flag("where", "only with this `field`: body:json.path=VALUE or header:NAME=VALUE", func(text string) error {
 		condition, err := dlq.ParseCondition(text)
 		f.Where = append(f.Where, condition)

@@ -89,16 +89,16 @@ func (o *replayOptions) replay(r *dlqRun, s *dlq.Selection) error {
 	}
 	bar.clear()
 
-	words := fmt.Sprintf("Replayed %d of %s to %s", p.Sent, dlq.Events(p.Total), p.Route)
+	summary := fmt.Sprintf("Replayed %d of %s to %s", p.Sent, dlq.Events(p.Total), p.Route)
 	if !o.NoWatch && p.Sent > 0 {
-		words += ": " + p.Outcomes()
+		summary += ": " + p.Outcomes()
 	}
 	if err != nil && p.Sent < p.Total {
-		words += fmt.Sprintf(". Stopped with %d untouched", p.Total-p.Sent)
+		summary += fmt.Sprintf(". Stopped with %d untouched", p.Total-p.Sent)
 	} else if p.Sent < p.Total {
-		words += ". Someone else had taken the rest"
+		summary += ". Someone else had taken the rest"
 	}
-	return errors.Join(err, r.result(p, "%s.", words))
+	return errors.Join(err, r.result(p, "%s.", summary))
 }
 
 // progressBar redraws one line on a terminal. Elsewhere it adds a line now and then, for a job's log.

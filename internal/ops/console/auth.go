@@ -62,7 +62,7 @@ type signInPage struct {
 
 func (c *Console) askToSignIn(w http.ResponseWriter, p signInPage) {
 	w.Header().Set("WWW-Authenticate", "Bearer")
-	c.render(visit{w: w}, http.StatusUnauthorized, "signin", page{Title: "Sign in", Data: p})
+	c.render(request{w: w}, http.StatusUnauthorized, "signin", page{Title: "Sign in", Data: p})
 }
 
 func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {

@@ -80,7 +80,7 @@ func New(
 	mux.Handle("GET /console/routes/{route}/replay", c.signedIn(c.showReplay))
 	mux.Handle("POST /console/routes/{route}/replay", c.signedIn(c.startReplay))
 	mux.Handle("POST /console/routes/{route}/cancel", c.signedIn(c.cancelReplay))
-	c.Handler = guard(mux)
+	c.Handler = protect(mux)
 	return c, c.close, nil
 }
 
@@ -92,7 +92,8 @@ func (c *Console) close() {
 	c.client.Conn.Close()
 }
 
-func guard(next http.Handler) http.Handler {
+// protect refuses cross-site posts and large forms, and forbids scripts, framing and caching.
+func protect(next http.Handler) http.Handler {
 	const maxForm = 64 << 10
 	next = http.MaxBytesHandler(http.NewCrossOriginProtection().Handler(next), maxForm)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -106,8 +107,8 @@ func guard(next http.Handler) http.Handler {
 	})
 }
 
-// visit is one request from someone who has signed in.
-type visit struct {
+// request is one request from someone who has signed in.
+type request struct {
 	*http.Request
 	w     http.ResponseWriter
 	user  string
@@ -121,57 +122,58 @@ type page struct {
 	Data                          any
 }
 
-// refusal is an answer that is the visitor's to act on.
-type refusal struct {
+// requestError says why a request is refused, and with which status.
+type requestError struct {
 	status int
 	text   string
 }
 
-func (r refusal) Error() string { return r.text }
+func (r requestError) Error() string { return r.text }
 
-func (c *Console) signedIn(handle func(visit) error) http.Handler {
+func (c *Console) signedIn(handle func(request) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		v := visit{Request: r, w: w, user: c.who(r), route: r.PathValue("route")}
+		req := request{Request: r, w: w, user: c.who(r), route: r.PathValue("route")}
 		var err error
 		switch {
-		case v.user == "" && r.Method == http.MethodGet:
+		case req.user == "" && r.Method == http.MethodGet:
 			c.askToSignIn(w, signInPage{Next: r.URL.RequestURI()})
-		case v.user == "":
+		case req.user == "":
 			c.askToSignIn(w, signInPage{Next: Path})
-		case v.route != "" && dlq.CheckRoute(v.route) != nil:
-			v.route, err = "", refusal{http.StatusNotFound, "No route can have that name."}
+		case req.route != "" && dlq.CheckRoute(req.route) != nil:
+			req.route, err = "", requestError{http.StatusNotFound, "No route can have that name."}
 		default:
-			err = handle(v)
+			err = handle(req)
 		}
 		if err != nil {
-			c.showError(v, err)
+			c.showError(req, err)
 		}
 	})
 }
 
-func (c *Console) showError(v visit, err error) {
+func (c *Console) showError(req request, err error) {
 	status, p := http.StatusBadGateway, page{Title: "The dead letters cannot be read", Data: settings.Scrub(err.Error())}
-	if r, ok := errors.AsType[refusal](err); ok {
+	switch r, refused := errors.AsType[requestError](err); {
+	case refused:
 		status, p.Title = r.status, http.StatusText(r.status)
-	} else if errors.Is(err, queues.ErrNoQueue) {
+	case errors.Is(err, queues.ErrNoQueue):
 		status, p.Title = http.StatusNotFound, "No such route"
-	} else if errors.Is(err, dlq.ErrNoSuchField) {
+	case errors.Is(err, dlq.ErrNoSuchField):
 		status, p.Title = http.StatusBadRequest, "No such field"
-	} else if errors.Is(err, dlq.ErrBusy) {
+	case errors.Is(err, dlq.ErrBusy):
 		status, p = http.StatusServiceUnavailable, page{Title: "Being read", Refresh: 1,
 			Data: "Someone else is reading or replaying these dead letters. This page will load when they are done."}
 	}
-	c.render(v, status, "notice", p)
+	c.render(req, status, "notice", p)
 }
 
-func (c *Console) show(v visit, name string, p page) error {
-	c.render(v, http.StatusOK, name, p)
+func (c *Console) show(req request, name string, p page) error {
+	c.render(req, http.StatusOK, name, p)
 	return nil
 }
 
-func (c *Console) render(v visit, status int, name string, p page) {
-	w := v.w
-	p.User, p.Route, p.Namespace = v.user, v.route, c.client.Broker.Namespace
+func (c *Console) render(req request, status int, name string, p page) {
+	w := req.w
+	p.User, p.Route, p.Namespace = req.user, req.route, c.client.Broker.Namespace
 	var out bytes.Buffer
 	if err := templates.ExecuteTemplate(&out, name+".html", p); err != nil {
 		c.client.Log.Error("cannot render a page of the console", "page", name, "error", err)

@@ -38,39 +38,39 @@ func (c *Console) latestReplay(route string) replay {
 	return replay{}
 }
 
-func (c *Console) startReplay(v visit) error {
-	_, filter, err := readQuery(v)
+func (c *Console) startReplay(req request) error {
+	_, filter, err := readQuery(req)
 	if err != nil {
 		return err
 	}
 	// The count that the button showed. Events parked since then are behind those, and so are left alone.
-	if filter.Limit, _ = strconv.Atoi(v.FormValue("count")); filter.Limit < 1 {
-		return refusal{http.StatusBadRequest, "The request does not say how many events to replay."}
+	if filter.Limit, _ = strconv.Atoi(req.FormValue("count")); filter.Limit < 1 {
+		return requestError{http.StatusBadRequest, "The request does not say how many events to replay."}
 	}
-	options := dlq.ReplayOptions{By: v.user + " (console)", NewID: v.FormValue("new_id") != ""}
-	if rate := v.FormValue("rate"); rate != "" {
+	options := dlq.ReplayOptions{By: req.user + " (console)", NewID: req.FormValue("new_id") != ""}
+	if rate := req.FormValue("rate"); rate != "" {
 		if err := options.Rate.UnmarshalText([]byte(rate)); err != nil {
-			return refusal{http.StatusBadRequest, err.Error()}
+			return requestError{http.StatusBadRequest, err.Error()}
 		}
 	}
-	queue := c.client.Broker.Names(v.route).DLQ()
-	if state, err := c.client.Conn.Inspect(v.Context(), queue); err != nil || !state.Exists {
+	queue := c.client.Broker.Names(req.route).DLQ()
+	if state, err := c.client.Conn.Inspect(req.Context(), queue); err != nil || !state.Exists {
 		return cmp.Or(err, fmt.Errorf("%w %s", queues.ErrNoQueue, queue))
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if last := c.replays[v.route]; last != nil && last.Running {
-		return refusal{http.StatusConflict, last.By + " is replaying this route already, so nothing more was started."}
+	if last := c.replays[req.route]; last != nil && last.Running {
+		return requestError{http.StatusConflict, last.By + " is replaying this route already, so nothing more was started."}
 	}
 	if c.life.Err() != nil {
-		return refusal{http.StatusServiceUnavailable, "This process is stopping."}
+		return requestError{http.StatusServiceUnavailable, "This process is stopping."}
 	}
 	ctx, cancel := context.WithCancel(c.life)
-	r := &replay{By: v.user, Started: time.Now(), Running: true, cancel: cancel}
-	c.replays[v.route] = r
-	c.running.Go(func() { c.runReplay(ctx, r, v.route, filter, options) })
-	return toReplay(v)
+	r := &replay{By: req.user, Started: time.Now(), Running: true, cancel: cancel}
+	c.replays[req.route] = r
+	c.running.Go(func() { c.runReplay(ctx, r, req.route, filter, options) })
+	return redirectToReplay(req)
 }
 
 func (c *Console) runReplay(ctx context.Context, r *replay, route string, f dlq.Filter, options dlq.ReplayOptions) {
@@ -94,26 +94,26 @@ func (c *Console) runReplay(ctx context.Context, r *replay, route string, f dlq.
 	}
 }
 
-func (c *Console) cancelReplay(v visit) error {
-	if r := c.latestReplay(v.route); r.Running {
-		c.client.Audit("replay cancelled", v.user+" (console)", v.route)
+func (c *Console) cancelReplay(req request) error {
+	if r := c.latestReplay(req.route); r.Running {
+		c.client.Audit("replay cancelled", req.user+" (console)", req.route)
 		r.cancel()
 	}
-	return toReplay(v)
+	return redirectToReplay(req)
 }
 
-func toReplay(v visit) error {
-	http.Redirect(v.w, v.Request, Path+"routes/"+v.route+"/replay", http.StatusSeeOther)
+func redirectToReplay(req request) error {
+	http.Redirect(req.w, req.Request, Path+"routes/"+req.route+"/replay", http.StatusSeeOther)
 	return nil
 }
 
-func (c *Console) showReplay(v visit) error {
-	r := c.latestReplay(v.route)
-	p := page{Title: "Replay of " + v.route, Data: r}
+func (c *Console) showReplay(req request) error {
+	r := c.latestReplay(req.route)
+	p := page{Title: "Replay of " + req.route, Data: r}
 	if r.Running {
 		p.Refresh = 1
 	} else if r.By == "" {
-		return refusal{http.StatusNotFound, "This process has not replayed the route. Another replica may have."}
+		return requestError{http.StatusNotFound, "This process has not replayed the route. Another replica may have."}
 	}
-	return c.show(v, "replay", p)
+	return c.show(req, "replay", p)
 }

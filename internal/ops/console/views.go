@@ -12,13 +12,13 @@ import (
 )
 
 const (
-	mostGroups = 20
-	mostEvents = 50
-	mostBody   = 256 << 10
+	maxGroups = 20
+	maxEvents = 50
+	maxBody   = 256 << 10
 )
 
-// counts is one route's row.
-type counts struct {
+// routeRow is one route's row.
+type routeRow struct {
 	Name                      string
 	Waiting, Retrying, Parked int
 	Workers                   int
@@ -26,12 +26,12 @@ type counts struct {
 	Absent                    bool // the broker lacks its DLQ
 }
 
-// count returns a row for each route, and last one for the unrouted events.
-func (c *Console) count(ctx context.Context, routes []webhook.Route) ([]counts, error) {
+// routeRows returns a row for each route, and last one for the unrouted events.
+func (c *Console) routeRows(ctx context.Context, routes []webhook.Route) ([]routeRow, error) {
 	states, err := status.Read(ctx, c.client.Conn, c.client.Broker.Namespace, routes)
-	rows := make([]counts, len(states))
+	rows := make([]routeRow, len(states))
 	for i, state := range states {
-		row := counts{Name: state.Name, Waiting: state.Waiting, Workers: state.Consumers, BeingRead: state.Parked == nil}
+		row := routeRow{Name: state.Name, Waiting: state.Waiting, Workers: state.Consumers, BeingRead: state.Parked == nil}
 		for _, tier := range state.Retrying {
 			row.Retrying += tier.Events
 		}
@@ -48,29 +48,29 @@ func (c *Console) count(ctx context.Context, routes []webhook.Route) ([]counts, 
 	return rows, err
 }
 
-func (c *Console) showRoutes(v visit) error {
-	rows, err := c.count(v.Context(), c.client.Routes)
+func (c *Console) showRoutes(req request) error {
+	rows, err := c.routeRows(req.Context(), c.client.Routes)
 	if err != nil {
 		return err
 	}
-	return c.show(v, "routes", page{Title: "Routes", Refresh: 10, Data: rows})
+	return c.show(req, "routes", page{Title: "Routes", Refresh: 10, Data: rows})
 }
 
 // read gives up on a route that someone else holds, so that the visitor is told instead of left waiting.
-func (c *Console) read(v visit, filter dlq.Filter, each func(*dlq.Letter) error) error {
-	ctx, cancel := context.WithCancel(v.Context())
+func (c *Console) read(req request, filter dlq.Filter, each func(*dlq.Letter) error) error {
+	ctx, cancel := context.WithCancel(req.Context())
 	defer cancel()
 	client := *c.client
 	client.Waiting = func(string) { cancel() }
-	return client.Each(ctx, []string{v.route}, filter, each)
+	return client.Each(ctx, []string{req.route}, filter, each)
 }
 
 // query is the filter as a link or a form carries it.
 type query struct{ ID, Group, Error, Where string }
 
-func readQuery(v visit) (q query, filter dlq.Filter, err error) {
-	typed := func(name string) string { return strings.TrimSpace(v.FormValue(name)) }
-	q = query{ID: v.FormValue("id"), Group: typed("group"), Error: typed("error"), Where: typed("where")}
+func readQuery(req request) (q query, filter dlq.Filter, err error) {
+	typed := func(name string) string { return strings.TrimSpace(req.FormValue(name)) }
+	q = query{ID: req.FormValue("id"), Group: typed("group"), Error: typed("error"), Where: typed("where")}
 	filter = dlq.Filter{Group: q.Group, Error: q.Error}
 	if q.ID != "" {
 		filter.IDs = slices.Compact([]string{q.ID, strings.TrimSpace(q.ID)})
@@ -78,7 +78,7 @@ func readQuery(v visit) (q query, filter dlq.Filter, err error) {
 	if q.Where != "" {
 		condition, err := dlq.ParseCondition(q.Where)
 		if err != nil {
-			return q, filter, refusal{http.StatusBadRequest, err.Error()}
+			return q, filter, requestError{http.StatusBadRequest, err.Error()}
 		}
 		filter.Where = []dlq.Condition{condition}
 	}
@@ -88,7 +88,7 @@ func readQuery(v visit) (q query, filter dlq.Filter, err error) {
 type routePage struct {
 	Query      query
 	Filtered   bool
-	Counts     *counts // nil for a route that is not in the settings
+	Counts     *routeRow // nil for a route that is not in the settings
 	Total      int
 	Replayable int
 	Groups     []dlq.Group
@@ -96,15 +96,15 @@ type routePage struct {
 	Events     []dlq.Summary
 }
 
-func (c *Console) showRoute(v visit) error {
-	q, filter, err := readQuery(v)
+func (c *Console) showRoute(req request) error {
+	q, filter, err := readQuery(req)
 	if err != nil {
 		return err
 	}
 	p := routePage{Query: q, Filtered: q != query{}}
 	var stats dlq.Stats
-	err = c.read(v, filter, func(l *dlq.Letter) error {
-		if len(p.Events) < mostEvents {
+	err = c.read(req, filter, func(l *dlq.Letter) error {
+		if len(p.Events) < maxEvents {
 			p.Events = append(p.Events, l.Summary)
 		}
 		if !filter.SparesFromReplay(l) {
@@ -116,17 +116,17 @@ func (c *Console) showRoute(v visit) error {
 		return err
 	}
 	groups := stats.Groups()
-	p.Total, p.Groups, p.MoreGroups = stats.Total, groups[:min(len(groups), mostGroups)], max(len(groups)-mostGroups, 0)
+	p.Total, p.Groups, p.MoreGroups = stats.Total, groups[:min(len(groups), maxGroups)], max(len(groups)-maxGroups, 0)
 
-	this := slices.DeleteFunc(slices.Clone(c.client.Routes), func(r webhook.Route) bool { return r.Name != v.route })
-	rows, err := c.count(v.Context(), this)
+	this := slices.DeleteFunc(slices.Clone(c.client.Routes), func(r webhook.Route) bool { return r.Name != req.route })
+	rows, err := c.routeRows(req.Context(), this)
 	if err != nil {
 		return err
 	}
-	if rows[0].Name == v.route {
+	if rows[0].Name == req.route {
 		p.Counts = &rows[0]
 	}
-	return c.show(v, "route", page{Title: v.route, Data: p})
+	return c.show(req, "route", page{Title: req.route, Data: p})
 }
 
 type eventPage struct {
@@ -141,10 +141,10 @@ type eventPage struct {
 	Body        string
 }
 
-func (c *Console) showEvent(v visit) error {
+func (c *Console) showEvent(req request) error {
 	var last *dlq.Letter
-	p := eventPage{Asked: v.FormValue("id"), ShowBody: v.FormValue("body") != ""}
-	err := c.read(v, dlq.Filter{IDs: []string{p.Asked}}, func(l *dlq.Letter) error {
+	p := eventPage{Asked: req.FormValue("id"), ShowBody: req.FormValue("body") != ""}
+	err := c.read(req, dlq.Filter{IDs: []string{p.Asked}}, func(l *dlq.Letter) error {
 		last = l
 		p.Copies++
 		return nil
@@ -153,12 +153,12 @@ func (c *Console) showEvent(v visit) error {
 		return err
 	}
 	if last == nil {
-		return refusal{http.StatusNotFound, "No event with that id is parked here. It may have been replayed or purged."}
+		return requestError{http.StatusNotFound, "No event with that id is parked here. It may have been replayed or purged."}
 	}
 	p.Summary, p.Timeline, p.Headers = last.Summary, last.Timeline(), last.Headers()
 	p.Bytes, p.ContentType = len(last.Body().Bytes), last.Body().ContentType
 	if p.ShowBody {
-		p.Body = webhook.Clip(last.BodyText(), mostBody)
+		p.Body = webhook.Clip(last.BodyText(), maxBody)
 	}
-	return c.show(v, "event", page{Title: webhook.Clip(p.ID, 80), Data: p})
+	return c.show(req, "event", page{Title: webhook.Clip(p.ID, 80), Data: p})
 }

@@ -60,7 +60,7 @@ func NewExporter(w io.Writer, namespace string, at time.Time, redactor *Redactor
 	e := &Exporter{out: bufio.NewWriterSize(w, 1<<16), sum: sha256.New(), redactor: redactor}
 	e.lines = json.NewEncoder(io.MultiWriter(e.out, e.sum))
 	e.lines.SetEscapeHTML(false)
-	h := header{Format: formatName, Version: formatVersion, Namespace: namespace, ExportedAt: at.UTC().Truncate(time.Second)}
+	h := header{formatName, formatVersion, namespace, at.UTC().Truncate(time.Second), nil}
 	if redactor != nil {
 		for _, field := range redactor.fields {
 			h.Redacted = append(h.Redacted, string(field))
@@ -105,8 +105,8 @@ func (e *Exporter) finish() (Seal, error) {
 	return seal, errors.Join(e.file.Sync(), e.file.Close(), folder.Sync(), folder.Close())
 }
 
-// finishUnless seals the export unless filling it has failed, and deletes a file that is not whole.
-func (e *Exporter) finishUnless(err error) (seal Seal, _ error) {
+// finishOrDelete seals the export unless filling it has failed, and deletes a file that is not whole.
+func (e *Exporter) finishOrDelete(err error) (seal Seal, _ error) {
 	if err == nil {
 		seal, err = e.finish()
 	}
@@ -119,5 +119,5 @@ func (e *Exporter) finishUnless(err error) (seal Seal, _ error) {
 
 // Export writes the routes' dead letters that match, and leaves them where they are.
 func (c *Client) Export(ctx context.Context, routes []string, filter Filter, to *Exporter) (Seal, error) {
-	return to.finishUnless(c.Each(ctx, routes, filter, to.add))
+	return to.finishOrDelete(c.Each(ctx, routes, filter, to.add))
 }

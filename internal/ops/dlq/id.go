@@ -11,7 +11,8 @@ import (
 	"example.com/webhooks/internal/webhook"
 )
 
-// The forms that the ingress gives to ids. Parked events outlive a release, so these never change.
+// The ingress hashes an id that AMQP cannot carry, and pins an unsigned one to its body with a suffix. Parked events
+// outlive a release, so neither form ever changes.
 const hashedPrefix = "sha256:"
 
 var pinSuffix = regexp.MustCompile(`^\.[0-9a-f]{16}$`)
@@ -19,18 +20,18 @@ var pinSuffix = regexp.MustCompile(`^\.[0-9a-f]{16}$`)
 // HasID reports whether the event is listed under this id, or its sender knows it by that.
 func (l *Letter) HasID(id string) bool {
 	const longestListed = 1024
-	if id == l.ID || id != "" && id == l.raw.MessageId || len(id) > longestListed && webhook.Clip(id, longestListed) == l.ID {
-		return true
-	}
-	// A producer's own id means only itself. The listed one may come from the route's ID_FROM.
-	if _, fromIngress := l.raw.Headers[webhook.HeaderSource]; !fromIngress || id == "" {
+	given := l.raw.MessageId // the listed id may come from the route's ID_FROM instead
+	_, fromIngress := l.raw.Headers[webhook.HeaderSource]
+	switch {
+	case id == "":
 		return false
-	}
-	given := l.raw.MessageId
-	if strings.HasPrefix(given, hashedPrefix) {
+	case id == l.ID, id == given, len(id) > longestListed && webhook.Clip(id, longestListed) == l.ID:
+		return true
+	case !fromIngress: // nothing has changed a producer's own id
+		return false
+	case strings.HasPrefix(given, hashedPrefix):
 		return given == fmt.Sprintf("%s%x", hashedPrefix, sha256.Sum256([]byte(id))) || l.carriesLongID(id)
-	}
-	if rest, ok := strings.CutPrefix(given, id); ok && pinSuffix.MatchString(rest) {
+	case strings.HasPrefix(given, id) && pinSuffix.MatchString(given[len(id):]):
 		return true
 	}
 	return strings.HasSuffix(given, "#"+id) && l.cloudEventID() == id

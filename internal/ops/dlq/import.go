@@ -85,10 +85,12 @@ func (c *Client) Import(ctx context.Context, file io.ReadSeeker, o ImportOptions
 }
 
 // checkImport reads the file through and rewinds it. For each of its routes, it counts the fingerprints parked there.
-func (c *Client) checkImport(ctx context.Context, file io.ReadSeeker, o ImportOptions) (map[string]tally, error) {
-	parked := map[string]tally{}
+func (c *Client) checkImport(
+	ctx context.Context, file io.ReadSeeker, o ImportOptions,
+) (map[string]fingerprintCounts, error) {
+	parked := map[string]fingerprintCounts{}
 	err := readExport(file, !o.NoVerify, func(s Summary, _ *queues.Message) error {
-		parked[cmp.Or(o.Route, s.Route)] = tally{}
+		parked[cmp.Or(o.Route, s.Route)] = fingerprintCounts{}
 		return ctx.Err()
 	})
 	if err != nil {

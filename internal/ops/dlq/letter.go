@@ -107,7 +107,7 @@ func printable(t time.Time) time.Time {
 	return t
 }
 
-// fingerprint tells one stay in a DLQ from any other. Looking does not change it; failing again does.
+// fingerprint recognises a letter in a later read. Reading and renewing keep it; being parked again changes it.
 func (l *Letter) fingerprint() uint64 {
 	stay := strings.Join([]string{
 		l.ID, l.Type, l.ParkedAt.Format(time.RFC3339Nano), rabbit.HeaderText(l.raw.Headers[webhook.HeaderReplay]),
@@ -115,8 +115,8 @@ func (l *Letter) fingerprint() uint64 {
 	return xxh3.HashSeed(l.raw.Body, xxh3.HashString(stay))
 }
 
-// tally counts letters by fingerprint, which twins share.
-type tally map[uint64]int
+// fingerprintCounts counts letters by fingerprint, since identical events without an id share one.
+type fingerprintCounts map[uint64]int
 
 func (l *Letter) open() *message.Message {
 	if l.opened == nil {

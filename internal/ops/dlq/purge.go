@@ -58,6 +58,6 @@ func (c *Client) save(ctx context.Context, r *reading, s *Selection, path string
 	if export == nil {
 		return tickets, Seal{}, err
 	}
-	seal, err := export.finishUnless(err)
+	seal, err := export.finishOrDelete(err)
 	return tickets, seal, err
 }

@@ -48,14 +48,14 @@ func (p Progress) Answered() int { return p.Done + p.Duplicate + p.Failed }
 
 // Outcomes puts the counts in words.
 func (p Progress) Outcomes() string {
-	words := fmt.Sprintf("%d succeeded, %d failed again", p.Done, p.Failed)
+	text := fmt.Sprintf("%d succeeded, %d failed again", p.Done, p.Failed)
 	if p.Duplicate > 0 {
-		words += fmt.Sprintf(", %d had succeeded before", p.Duplicate)
+		text += fmt.Sprintf(", %d had succeeded before", p.Duplicate)
 	}
 	if unknown := p.Sent - p.Answered(); unknown > 0 {
-		words += fmt.Sprintf(", %d not reported on yet", unknown)
+		text += fmt.Sprintf(", %d not reported on yet", unknown)
 	}
-	return words
+	return text
 }
 
 // Replay sends the selected events back to their route alone, with a fresh budget. An event leaves the DLQ only once
@@ -195,7 +195,7 @@ func (r *replay) flush(ctx context.Context) error {
 	_, err := queues.Remove(r.tickets[:confirmed])
 	r.tickets = r.tickets[:0]
 	if r.progress.Sent += confirmed; confirmed > 0 && r.watch != nil {
-		r.watch.heard = time.Now()
+		r.watch.lastActivity = time.Now()
 	}
 	r.report()
 	return cmp.Or(sendErr, err)

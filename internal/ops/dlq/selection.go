@@ -20,8 +20,8 @@ type Selection struct {
 	Route   string
 	Skipped int // those that a replay leaves as unmatched
 
-	filter Filter
-	left   tally // not yet dealt with; nil for [Matching]
+	filter    Filter
+	remaining fingerprintCounts // not yet dealt with; nil for [Matching]
 }
 
 // Matching selects whatever matches when a purge runs. That saves a reading where nobody needs the counts first.
@@ -45,8 +45,10 @@ func (f Filter) SparesFromReplay(l *Letter) bool {
 	return l.Reason == webhook.Unmatched && len(f.IDs) == 0 && !slices.Contains(f.Reasons, webhook.Unmatched)
 }
 
-func (c *Client) selectNow(ctx context.Context, routes []string, f Filter, skip func(*Letter) bool) (*Selection, error) {
-	s := &Selection{Route: routes[0], filter: f, left: tally{}}
+func (c *Client) selectNow(
+	ctx context.Context, routes []string, f Filter, skip func(*Letter) bool,
+) (*Selection, error) {
+	s := &Selection{Route: routes[0], filter: f, remaining: fingerprintCounts{}}
 	f.Limit = 0 // what is skipped must not count towards it
 	return s, c.Each(ctx, routes, f, func(l *Letter) error {
 		if skip(l) {
@@ -57,7 +59,7 @@ func (c *Client) selectNow(ctx context.Context, routes []string, f Filter, skip 
 			return fmt.Errorf("%w, such as %s and %s", ErrSeveralRoutes, s.Route, l.Route)
 		}
 		s.Route = l.Route
-		s.left[l.fingerprint()]++
+		s.remaining[l.fingerprint()]++
 		if err := s.Add(l); s.Total != s.filter.Limit {
 			return err
 		}
@@ -68,24 +70,24 @@ func (c *Client) selectNow(ctx context.Context, routes []string, f Filter, skip 
 // each visits the selected letters that are still there. Unless visit fails, a letter then counts as dealt with.
 func (s *Selection) each(ctx context.Context, r *reading, visit func(*Letter) error) error {
 	switch {
-	case s.left == nil:
+	case s.remaining == nil:
 		search := newSearch(s.filter, visit)
 		return cmp.Or(r.each(ctx, search.visit), search.checkFields())
-	case len(s.left) == 0:
+	case len(s.remaining) == 0:
 		return nil
 	}
 	return r.each(ctx, func(l *Letter) error {
 		key := l.fingerprint()
-		if s.left[key] == 0 || !s.filter.Match(l) {
+		if s.remaining[key] == 0 || !s.filter.Match(l) {
 			return nil
 		}
 		if err := visit(l); err != nil {
 			return err
 		}
-		if s.left[key]--; s.left[key] == 0 {
-			delete(s.left, key)
+		if s.remaining[key]--; s.remaining[key] == 0 {
+			delete(s.remaining, key)
 		}
-		if len(s.left) == 0 {
+		if len(s.remaining) == 0 {
 			return errEnough
 		}
 		return nil

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	canaries    = 5   // go first, and alone
-	maxInFlight = 512 // the most that can fail again before a replay notices
-	memory      = 20  // a replay stops when half of this many latest outcomes are failures
+	canaries       = 5   // how many events go first, before any other
+	maxInFlight    = 512 // the most that can fail again before a replay notices
+	recentOutcomes = 20  // a replay stops when half of this many latest outcomes are failures
 )
 
 // The ways in which a replay stops by itself.
@@ -33,10 +33,10 @@ type watch struct {
 	progress *Progress
 	report   func()
 
-	expected int
-	awaited  map[int]bool // by number; an event that is retried or redelivered has several receipts
-	heard    time.Time    // the last receipt or the last event sent, whichever is later
-	failures uint32       // a bit for each of the latest outcomes
+	lastNumber   int
+	unanswered   map[int]bool // by number; an event that is retried or redelivered has several receipts
+	lastActivity time.Time    // when the latest receipt came or event was sent
+	failures     uint32       // a bit for each of the latest outcomes
 }
 
 func (r *replay) startWatch(ctx context.Context) (*watch, error) {
@@ -51,15 +51,15 @@ func (r *replay) startWatch(ctx context.Context) (*watch, error) {
 	receipts, err := c.Conn.Receipts(ctx, names)
 	return &watch{
 		receipts: receipts, patience: cmp.Or(r.options.Patience, DefaultPatience),
-		progress: &r.progress, report: r.report, awaited: map[int]bool{},
+		progress: &r.progress, report: r.report, unanswered: map[int]bool{},
 	}, err
 }
 
 // expect returns the mark for one more event.
 func (w *watch) expect() string {
-	w.expected++
-	w.awaited[w.expected] = true
-	return w.receipts.Mark(w.expected)
+	w.lastNumber++
+	w.unanswered[w.lastNumber] = true
+	return w.receipts.Mark(w.lastNumber)
 }
 
 // window is how many events may be unanswered. It widens with each success.
@@ -70,10 +70,10 @@ func (w *watch) window() int {
 	return min(max(w.progress.Done+w.progress.Duplicate, canaries), maxInFlight)
 }
 
-func (w *watch) hasRoom() bool { return w == nil || len(w.awaited) < w.window() }
+func (w *watch) hasRoom() bool { return w == nil || len(w.unanswered) < w.window() }
 
 func (w *watch) failing() bool {
-	return 2*bits.OnesCount32(w.failures) >= min(max(w.progress.Answered(), canaries), memory)
+	return 2*bits.OnesCount32(w.failures) >= min(max(w.progress.Answered(), canaries), recentOutcomes)
 }
 
 // awaitRoom takes the receipts that have come, and waits for more until another event may go.
@@ -98,7 +98,7 @@ func (w *watch) finish(ctx context.Context, stopped error) (err error) {
 	if stopped != nil {
 		patience = min(patience, time.Second) // only to make the counts more exact
 	}
-	for len(w.awaited) > 0 && err == nil {
+	for len(w.unanswered) > 0 && err == nil {
 		err = w.listen(ctx, patience)
 	}
 	if w.progress.Failed > 0 {
@@ -111,7 +111,7 @@ func (w *watch) finish(ctx context.Context, stopped error) (err error) {
 func (w *watch) listen(ctx context.Context, patience time.Duration) error {
 	var silence <-chan time.Time
 	if len(w.receipts.C) == 0 { // one that has been waiting is never too late
-		silence = time.After(time.Until(w.heard.Add(patience)))
+		silence = time.After(time.Until(w.lastActivity.Add(patience)))
 	}
 	select {
 	case receipt, ok := <-w.receipts.C:
@@ -122,18 +122,18 @@ func (w *watch) listen(ctx context.Context, patience time.Duration) error {
 		return nil
 	case <-silence:
 		return fmt.Errorf("%w on %s for %v: the route may be paused, stopped or behind. What was sent waits there",
-			ErrSilent, Events(len(w.awaited)), patience)
+			ErrSilent, Events(len(w.unanswered)), patience)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
 func (w *watch) note(receipt rabbit.Receipt) {
-	if !w.awaited[receipt.Number] {
+	if !w.unanswered[receipt.Number] {
 		return
 	}
-	delete(w.awaited, receipt.Number)
-	w.heard, w.failures = time.Now(), w.failures<<1&(1<<memory-1)
+	delete(w.unanswered, receipt.Number)
+	w.lastActivity, w.failures = time.Now(), w.failures<<1&(1<<recentOutcomes-1)
 	switch receipt.Outcome {
 	case webhook.Done:
 		w.progress.Done++

@@ -27,7 +27,7 @@ var (
 	descRetrying = routeDesc("webhooks_queue_retrying_events", "Events that wait in a retry tier.", "tier")
 	descParked   = routeDesc("webhooks_queue_parked_events", "Events in the DLQ. Absent while someone reads it.")
 	descConsumer = routeDesc("webhooks_queue_consumers", "Consumers of the work queue, in all replicas.")
-	descOldest   = routeDesc("webhooks_dlq_oldest_age_seconds", "How long the oldest dead letter has been parked, at least.")
+	descOldest   = routeDesc("webhooks_dlq_oldest_age_seconds", "The least that the oldest dead letter has waited.")
 )
 
 func routeDesc(name, help string, labels ...string) *prometheus.Desc {

@@ -14,6 +14,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"example.com/webhooks/internal/rabbit"
+	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -78,6 +79,13 @@ func (s *Scan) Renew(ctx context.Context, r Renewer) error {
 func tryPublishing(ctx context.Context, conn *rabbit.Connection, exchange string) error {
 	ctx, cancel := context.WithTimeout(ctx, countPatience)
 	defer cancel()
+	go func() { // under an alarm no answer comes
+		for wait.For(ctx, 50*time.Millisecond) == nil {
+			if conn.Blocked() {
+				cancel()
+			}
+		}
+	}()
 	err := conn.Do(ctx, func(ch *amqp.Channel) error {
 		closes := ch.NotifyClose(make(chan *amqp.Error, 1))
 		err := cmp.Or(ch.Tx(), ch.Publish(exchange, "", false, false, amqp.Publishing{}), ch.TxRollback())
@@ -137,7 +145,7 @@ func timesReturned(m *Message) int {
 func identity(m *Message) (key uint64, stamped bool) {
 	header := func(name string) string { return rabbit.HeaderText(m.Headers[name]) }
 	id := cmp.Or(m.MessageId, header(webhook.HeaderID))
-	times := header(webhook.HeaderParkedAt)+header(webhook.HeaderReceivedAt)
+	times := header(webhook.HeaderParkedAt) + header(webhook.HeaderReceivedAt)
 	return xxh3.HashSeed(m.Body, xxh3.HashString(id+"\x00"+times)), id != "" && times != ""
 }
 

@@ -69,7 +69,7 @@ func (s Stored) Message() (*Message, error) {
 	return m, err
 }
 
-// Restore returns a parked message as it should go back into a DLQ. Unlike [rabbit.Republish], it keeps why it was parked.
+// Restore returns a parked message as it should go back into a DLQ. Unlike [rabbit.Republish], it keeps the reason.
 func Restore(m *Message) amqp.Publishing {
 	msg := rabbit.Republish(m)
 	for name, value := range m.Headers {
