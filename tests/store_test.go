@@ -60,6 +60,19 @@ func TestAnOldRedisIsNamedAtTheStart(t *testing.T) {
 	assert.False(t, worker.Ready())
 }
 
+func TestASentinelWithAPassword(t *testing.T) {
+	rig := billing(t, nil)
+	primary := strings.Replace(testenv.NewValkey(t, "--requirepass", "pw").Addr(), ":", " ", 1)
+	sentinel := testenv.NewSentinel(t, "requirepass pw", "sentinel monitor m "+primary+" 1", "sentinel auth-pass m pw")
+	rig.Env["STORE_URL"] = "redis://:pw@" + sentinel.Addr() + "/3?master_set=m"
+	worker := rig.Start()
+
+	rig.Publish("invoice.paid", event("a"), event("a"))
+
+	finish(t, rig, worker, 0)
+	assert.Len(t, rig.Downstream.Calls(), 1)
+}
+
 // onAFullDisk runs a program on a copy of its DATA_DIR, on a small disk that only it can see and that is full.
 const onAFullDisk = `#!/bin/sh
 exec unshare --map-root-user --mount sh -ec '

@@ -1,11 +1,13 @@
 package embedded
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -32,6 +34,46 @@ func (s *embedded) checkSpace() error {
 	full := !s.hasFree(spaceToWrite)
 	if s.full.Store(full); full {
 		return errFull
+	}
+	return nil
+}
+
+// start opens the database and begins to load its filters. After an error it may be called again.
+func (s *embedded) start(ctx context.Context) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer func() {
+		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+			err = errFull
+		}
+		s.notOpen = err
+	}()
+	if s.db == nil {
+		if err := s.openDatabase(); err != nil {
+			return err
+		}
+	}
+	if err := s.stampVersion(); err != nil {
+		return err
+	}
+	found, err := s.findGenerations()
+	if err != nil {
+		return err
+	}
+	s.full.Store(!s.hasFree(spaceToWrite))
+	s.workers.Go(func() { s.loadGenerations(ctx, found) })
+	return nil
+}
+
+func (s *embedded) stampVersion() error {
+	version, err := s.get([]byte{versionPrefix})
+	switch {
+	case err != nil:
+		return err
+	case version == nil:
+		return s.db.Set([]byte{versionPrefix}, []byte(formatVersion), pebble.Sync)
+	case string(version) != formatVersion:
+		return fmt.Errorf("a newer release wrote it, in format %q; this one reads format %s", version, formatVersion)
 	}
 	return nil
 }

@@ -14,12 +14,15 @@ import (
 
 const notesPerSweep = 10_000 // bounds how long a sweep holds up commits
 
-// sweepLoop removes what has expired, and notices when the disk fills or has room again. It sweeps on a full disk too,
-// being what frees it.
+// sweepLoop removes what has expired, and notices when the disk fills or has room again. It sweeps on a disk too full
+// for new records, being what frees it, unless even its own small writes might fail.
 func (s *embedded) sweepLoop(ctx context.Context) {
 	var nextNote []byte
 	for wait.For(ctx, min(time.Second, s.Retention/generationsPerRetention)) == nil {
 		s.full.Store(!s.hasFree(spaceToWrite))
+		if !s.hasFree(spaceToOpen) {
+			continue
+		}
 		var err error
 		nextNote, err = s.sweepNotes(nextNote)
 		for _, number := range s.generations.dropExpired(time.Now()) {

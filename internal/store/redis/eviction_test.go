@@ -51,13 +51,13 @@ func evicted(server func(...string) string) string {
 
 func TestABurstStopsBeforeAnythingIsEvicted(t *testing.T) {
 	t.Parallel()
-	for _, policy := range []string{"volatile-lru", "allkeys-random"} {
+	for policy, forbidden := range map[string]string{"volatile-lru": "-debug", "allkeys-random": "-dbsize"} {
 		t.Run(policy, func(t *testing.T) {
 			t.Parallel()
-			// As on a hosted server, the store's user may not use CONFIG.
+			// As on a hosted server, the store's user may not use CONFIG, and more.
 			valkey := testenv.NewValkey(t, "--maxmemory", "4mb", "--maxmemory-policy", policy)
 			server := admin(t, valkey.URL())
-			server("ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all", "-config")
+			server("ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all", "-config", forbidden)
 			a, b := replicas(t, "redis://app:pw@"+valkey.Addr())
 			require.Equal(t, store.Acquired, storetest.Claim(t, a, "running").State)
 

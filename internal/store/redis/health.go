@@ -22,6 +22,8 @@ const (
 	probesPerNode = 16
 	// keyOverhead is more than the bytes that a server spends on a key besides its name and value.
 	keyOverhead = 200
+	// smallestRecord is the fewest bytes in which a server keeps a record.
+	smallestRecord = 80
 	// A server doubles its hash tables in one step, which takes up to this many bytes for each key that it holds.
 	tableGrowthPerKey = 40
 	// A process takes at most one share of the free memory between checks, so this many can burst at once.
@@ -81,8 +83,8 @@ func (s *redisStore) check() {
 	s.health.checked = time.Now()
 }
 
-// probe claims a random key for a moment, and returns the bytes that its shard can take before it evicts. A cluster sends
-// the other commands where it sends the claim. They do not include CONFIG, which hosted servers forbid.
+// probe claims a random key for a moment, and returns the bytes that its shard can take before it evicts. A cluster
+// sends the other commands where it sends the claim. They do not include CONFIG, which hosted servers forbid.
 func (s *redisStore) probe(c rueidis.Client) (free int64, err error) {
 	ctx, key := context.Background(), "ping/"+rand.Text()
 	answers := c.DoMulti(ctx, s.claimCommand(c, key, s.owner, time.Millisecond),
@@ -98,9 +100,12 @@ func (s *redisStore) probe(c rueidis.Client) (free int64, err error) {
 	if err := answers[2].NonRedisError(); err != nil {
 		return 0, err // The connection broke after the claim.
 	}
-	text, infoErr := answers[1].ToString()
-	keys, keysErr := answers[2].AsInt64()
-	return s.freeMemory(info(text), keys, cmp.Or(infoErr, keysErr))
+	text, refusal := answers[1].ToString()
+	keys, err := answers[2].AsInt64()
+	if err != nil {
+		keys = info(text).number("used_memory") / smallestRecord // DBSIZE is forbidden, so assume the most.
+	}
+	return s.freeMemory(info(text), keys, refusal)
 }
 
 // freeMemory judges what a shard said of its memory. A refusal to say must not stop a server that works.
@@ -111,7 +116,7 @@ func (s *redisStore) freeMemory(memory info, keys int64, refusal error) (int64, 
 	}
 
 	// Records have a TTL, so the volatile policies evict them too.
-	if limit == 0 || refusal != nil {
+	if limit == 0 {
 		s.health.warnOnce.Do(func() {
 			s.Log.Warn("Redis does not tell its memory limit, so events cannot wait before it evicts records: "+
 				"make sure that its maxmemory-policy is noeviction", "policy", policy, "error", refusal)
