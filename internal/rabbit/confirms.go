@@ -8,8 +8,6 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"example.com/webhooks/internal/wait"
 )
 
 // flight is one try at publishing a message.
@@ -60,7 +58,6 @@ func (p *Publisher) serve() error {
 				p.declare()
 				declared = time.Now()
 			}
-			wait.Gather(func() int { return len(p.outbox) })
 			l.socket.corked(func() {
 				c.publish(f)
 				for range len(p.outbox) {
