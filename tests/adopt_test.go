@@ -93,13 +93,13 @@ func TestTheTeamsExchangeOrQueueIsNeverDeclared(t *testing.T) {
 
 func TestMigrateMovesTheTeamsQueueIntoARoute(t *testing.T) {
 	const events = 700
-	rig := billing(t, harness.Env{"MATCH": "stripe.#", "ORDER_BY": "body:key"})
+	rig := billing(t, harness.Env{"MATCH": "invoice.#", "ORDER_BY": "body:key"})
 	exchange, queue := theirExchange(rig, "topic")
 	rig.Broker.PublishN(exchange, "invoice.paid", events, sequenced)
 	topologyRefuses(t, rig, "no queue", "migrate", "--route", "billing", "--from", queue+"_typo")
 	topologyRefuses(t, rig, "own queues", "migrate", "--route", "billing", "--from", rig.Name("billing"))
 
-	assert.Contains(t, topology(t, rig, "migrate", "--route", "billing", "--from", queue), "700 events")
+	assert.Contains(t, topology(t, rig, "migrate", "--route", "billing", "--from", queue, "--yes"), "700 events")
 
 	assert.Zero(t, rig.Broker.Depth(queue))
 	requireStreamInOrder(t, rig, events)

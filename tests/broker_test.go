@@ -95,6 +95,8 @@ func TestBrokerFaults(t *testing.T) {
 		{"an encoded password and vhost connect", encodedCredentialsConnect},
 		{"an alarm blocks neither acks nor the exit", alarmBlocksNeitherAcksNorExit},
 		{"an alarm stops a read of the DLQ", anAlarmStopsAReadBeforeItBegins},
+		{"an alarm's end is logged", anAlarmsEndIsLogged},
+		{"a queue that does not answer is named", aSilentQueueIsNamed},
 		{"the ack timeout charges nothing", ackTimeoutChargesNothing},
 		{"the ack timeout keeps an ordered event's budget", ackTimeoutKeepsAnOrderedBudget},
 		{"workers wait for a broker that comes back empty", brokerComesBackEmpty},
@@ -145,6 +147,7 @@ func alarmBlocksNeitherAcksNorExit(t *testing.T, rig *harness.Rig, node *testenv
 	close(alarmed)
 
 	rig.Downstream.WaitCalls(events) // many times the prefetch, so acks have flowed
+	worker.WaitLog("the broker has an alarm", "low on memory")
 	worker.Stop()
 	client := harness.NewBroker(t, node.URL()) // The alarm blocks a connection that has published.
 	client.WaitDepth(rig.Name("billing"), 1)

@@ -188,14 +188,18 @@ func usersHaveTheLeastPrivilege(t *testing.T, node *testenv.Rabbit) {
 
 func deadLettersAreShovelledForTriage(t *testing.T, central *testenv.Rabbit) {
 	rig := withBilling(harness.New(t), nil)
+	triage := harness.NewBroker(t, central.URL())
+	for _, broker := range []*harness.Broker{rig.Broker, triage} { // the shovels of the other DLQ declare theirs
+		declareEarlierDLQ(broker, rig.Name("billing.dlq"))
+	}
 	importDefinitions(t, topology(t, rig, "export", "--triage", "amqp://guest:guest@"+central.Addr()))
 	rig.Downstream.Answer(http.StatusBadRequest)
 	rig.Start()
 
 	rig.Publish("invoice.paid", event("evt_1"))
 
-	triage := harness.NewBroker(t, central.URL())
 	triage.WaitDepth(rig.Name("billing.dlq"), 1)
+	triage.WaitDepth(rig.Name("unrouted.dlq"), 0)
 	list := rig.Spawn(harness.Env{"AMQP_URL": central.URL()}, "", "dlq", "list", "--route", "billing")
 	require.Zero(t, list.Wait(), list.Output())
 	assert.Regexp(t, "evt_1", list.Stdout())

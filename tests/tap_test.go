@@ -19,6 +19,7 @@ import (
 type amqpMethod []byte
 
 const (
+	channelClose    = 20<<16 | 40
 	exchangeDeclare = 40<<16 | 10
 	exchangeDelete  = 40<<16 | 20
 	exchangeBind    = 40<<16 | 30

@@ -204,8 +204,8 @@ func TestRetireUnbindsAndDeletesOnlyEmptyQueues(t *testing.T) {
 
 			// Renaming: its successor takes the events.
 			rig.Route("invoices", harness.Env{"MATCH": "invoice.*", "RETRY": "none"})
-			topology(t, rig, "migrate", "--route", "invoices", "--from", rig.Name("billing"))
-			topology(t, rig, "migrate", "--route", "invoices", "--from", rig.Name("billing.dlq"), "--parked")
+			topology(t, rig, "migrate", "--route", "invoices", "--from", rig.Name("billing"), "--yes")
+			topology(t, rig, "migrate", "--route", "invoices", "--from", rig.Name("billing.dlq"), "--parked", "-y")
 			assert.Equal(t, map[string]any{"parked": "poison"}, reasons(rig.Parked("invoices", 1)))
 			assert.Equal(t, "waiting", rig.Broker.Peek(rig.Name("invoices"), 1)[0].MessageId)
 			if how == "named" {

@@ -34,6 +34,7 @@ func TestOnEveryBrokerVersion(t *testing.T) {
 				"no property expires, diverts or blocks one": noPropertyHarmsACopy,
 				"looking at dead letters changes nothing":    lookingChangesNothing,
 				"a purge keeps the rest in order":            purgeKeepsTheRestInOrder,
+				"an earlier DLQ works, and migrates":         earlierDLQWorksAndMigrates,
 				"export and import lose nothing":             exportAndImportLoseNothing,
 
 				"no command wears an event out":  underPolicy(node, `{"delivery-limit":5}`, noCommandWearsAnEventOut),

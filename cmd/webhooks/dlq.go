@@ -134,6 +134,11 @@ func (r *dlqRun) confirm(s *dlq.Selection, format string, args ...any) error {
 	if len(groups) > most {
 		r.notef("...and %d smaller groups.", len(groups)-most)
 	}
+	return ask(r.Command, format, args...)
+}
+
+// ask puts a question to the person, and fails unless the answer is yes.
+func ask(r *cobra.Command, format string, args ...any) error {
 	fmt.Fprint(r.ErrOrStderr(), safe(fmt.Sprintf(format, args...)), " [y/N] ")
 	answers := make(chan string, 1)
 	go func() { // a read from a terminal cannot be cancelled, so Ctrl-C leaves it behind

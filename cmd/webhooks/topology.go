@@ -37,10 +37,15 @@ func withManager(cmd *cobra.Command, run func(app.Settings, *topology.Manager) e
 		if err != nil {
 			return err
 		}
-		conn := rabbit.NewConnection(s.Broker, "topology", app.NewLogger(s))
+		log := app.NewLogger(s)
+		conn := rabbit.NewConnection(s.Broker, "topology", log)
 		defer conn.Close()
+		publisher := rabbit.NewPublisher(rabbit.NewConnection(s.Broker, "topology publisher", log),
+			rabbit.PublisherConfig(s.Broker.Namespace, nil), log)
+		defer publisher.Close()
 		return run(s, &topology.Manager{
-			Conn: conn, Broker: s.Broker, Settings: s.Topology, Defined: app.Policies(s.Routes...), Report: report,
+			Conn: conn, Publisher: publisher, Broker: s.Broker, Settings: s.Topology, Log: log,
+			Defined: app.Policies(s.Routes...), Report: report,
 		})
 	}
 	return cmd

@@ -18,16 +18,20 @@ func topologyMigrateCommand() *cobra.Command {
 		Long: "Rebuild a route's queues whose arguments or lanes differ from the settings, and keep their events.\n" +
 			"Stop the route's workers first; producers may go on.\n" +
 			"If it is interrupted, run it again with the same settings.\n\n" +
-			"With --from, move the events of another queue into the route. The route's workers may run meanwhile.",
+			"With --from, move those of another queue's events that MATCH covers into the route, after a preview and\n" +
+			"a question. The route's workers may run meanwhile.",
 		Example: "  webhooks topology migrate --route billing\n" +
-			"  webhooks topology migrate --route billing --from legacy.invoices\n" +
-			"  webhooks topology migrate --route billing --from legacy.invoices.dead --parked",
+			"  webhooks topology migrate --route billing --from legacy.invoices --dry-run\n" +
+			"  webhooks topology migrate --route billing --from legacy.invoices.dead --parked --yes",
 		Args: cobra.NoArgs,
 	}
 	var options topology.MigrateOptions
 	name := cmd.Flags().String("route", "", "the route's `name`, or unrouted")
-	from := cmd.Flags().String("from", "", "move the events of this `queue` into the route")
-	parked := cmd.Flags().Bool("parked", false, "with --from: into its DLQ, not its work queue")
+	var from topology.Source
+	cmd.Flags().StringVar(&from.Queue, "from", "", "move the events of this `queue` into the route")
+	cmd.Flags().BoolVar(&from.Parked, "parked", false, "with --from: into its DLQ, not its work queue")
+	cmd.Flags().BoolVar(&from.DryRun, "dry-run", false, "with --from: show what would be moved")
+	yes := cmd.Flags().BoolP("yes", "y", false, "with --from: do not ask first")
 	cmd.Flags().DurationVar(&options.Patience, "patience", time.Minute,
 		"for an ordered route with one lane: how long to look for a gap between events in which to finish")
 	cmd.Flags().BoolVar(&options.AllowOvertaking, "allow-overtaking", false,
@@ -46,13 +50,29 @@ func topologyMigrateCommand() *cobra.Command {
 		switch {
 		case options.Patience <= 0:
 			return usagef("--patience must be above zero")
-		case *from != "":
-			return m.Absorb(cmd.Context(), route, *from, *parked)
-		case *parked || cmd.Flags().Changed("from"):
+		case from.Queue != "":
+			return moveInto(cmd, m, route, from, *yes)
+		case from.Parked || cmd.Flags().Changed("from"):
 			return usagef("--from needs the name of a queue")
+		case from.DryRun:
+			return usagef("--dry-run needs --from; `webhooks topology plan` shows which queues would be rebuilt")
 		}
 		return m.Migrate(cmd.Context(), route, options)
 	})
+}
+
+func moveInto(cmd *cobra.Command, m *topology.Manager, route webhook.Route, from topology.Source, yes bool) error {
+	if !yes && !from.DryRun {
+		selected, err := m.MoveInto(cmd.Context(), route, topology.Source{Queue: from.Queue, Parked: from.Parked, DryRun: true})
+		if err != nil || selected == 0 {
+			return err
+		}
+		if err := ask(cmd, "Move %d events from %s to route %s?", selected, from.Queue, route.Name); err != nil {
+			return err
+		}
+	}
+	_, err := m.MoveInto(cmd.Context(), route, from)
+	return err
 }
 
 func topologyRetireCommand() *cobra.Command {

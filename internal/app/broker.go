@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"golang.org/x/time/rate"
 
 	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/rabbit"
@@ -18,10 +18,11 @@ import (
 )
 
 const (
-	// lockPatience covers a predecessor whose connection the broker has not finished closing.
-	lockPatience = 3 * time.Second
-	// redeclareEvery bounds how long a deleted exchange, binding or DLQ stays missing when nothing trips over it.
-	redeclareEvery = 30 * time.Second
+	// lockPatience outlasts the 60 s for which RabbitMQ 4.3 keeps the consumer of a node that has died. A lock that is
+	// held for longer belongs to a live process.
+	lockPatience = 70 * time.Second
+	// repairEvery bounds how long a deleted exchange, binding or DLQ stays missing when nothing trips over it.
+	repairEvery = 30 * time.Second
 )
 
 // Broker is the process's two connections. Consumers have their own, so acks flow while an alarm blocks publishing.
@@ -30,56 +31,23 @@ type Broker struct {
 	Publisher *rabbit.Publisher
 
 	settings Settings
-	routes   []webhook.Route
+	builder  *rabbit.Builder
 	log      *slog.Logger
 }
 
 func newBroker(s Settings, routes []webhook.Route, log *slog.Logger) *Broker {
-	b := &Broker{settings: s, routes: routes, log: log}
-	b.Consumers = rabbit.NewConsumerConnection(s.Broker, "consumers", log)
-	config := rabbit.PublisherConfig(s.Broker.Namespace, b.builder(routes...))
+	b := &Broker{settings: s, log: log, Consumers: rabbit.NewConsumerConnection(s.Broker, "consumers", log)}
+	b.builder = rabbit.NewBuilder(b.Consumers, routes, s.Store.Embedded())
+	config := rabbit.PublisherConfig(s.Broker.Namespace, b.builder)
 	b.Publisher = rabbit.NewPublisher(rabbit.NewConnection(s.Broker, "publisher", log), config, log)
 	return b
 }
 
-func (b *Broker) builder(routes ...webhook.Route) rabbit.Builder {
-	return rabbit.Builder{
-		Topology:   rabbit.NewTopology(b.settings.Broker.Namespace, routes...),
-		VerifyOnly: !b.settings.Broker.Declare,
-		Guard:      func() error { return b.checkMigrations(context.Background(), routes) }, // Close ends it
-	}
-}
-
-func (b *Broker) checkMigrations(ctx context.Context, routes []webhook.Route) error {
-	for _, route := range append([]webhook.Route{{Name: webhook.Unrouted}}, routes...) {
-		if err := b.Consumers.CheckMigration(ctx, b.settings.Broker.Names(route.Name)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// lock keeps a second process with an embedded store of its own off the route.
-func (b *Broker) lock(ctx context.Context, route webhook.Route) error {
-	if !b.settings.Store.Embedded() {
-		return nil
-	}
-	err := b.Consumers.Hold(ctx, b.settings.Broker.Names(route.Name))
-	if errors.Is(err, rabbit.ErrLocked) {
-		return fmt.Errorf("%w. It runs this route on an embedded store, and a second store would run events twice. "+
-			"For replicas and rolling deploys, set WEBHOOKS_STORE_URL to Redis or Valkey", err)
-	}
-	return err
-}
-
-// Subscriber returns a subscriber that declares the route's topology, and takes its lock, before each consumer.
+// Subscriber returns a subscriber for one of the route's queues.
 func (b *Broker) Subscriber(
 	route webhook.Route, memory *rabbit.Memory, admit func(*message.Message, delivery.Delivery),
 ) *rabbit.Subscriber {
-	builder := b.builder(route)
-	migrations := builder.Guard
-	builder.Guard = func() error { return errors.Join(migrations(), b.lock(context.Background(), route)) }
-	config := rabbit.RouteConfig(b.settings.Broker, route, builder, b.Publisher)
+	config := rabbit.RouteConfig(b.settings.Broker, route, b.builder, b.Publisher)
 	config.Memory, config.Admit = memory, admit
 	return rabbit.NewSubscriber(b.Consumers, config, b.log.With("route", route.Name))
 }
@@ -88,24 +56,26 @@ func (b *Broker) Subscriber(
 func (b *Broker) Start(ctx context.Context) error {
 	var backoff wait.Backoff
 	var lockedSince time.Time
+	logLocked := rate.Sometimes{Interval: 15 * time.Second}
 	for refusals := 0; ; {
-		err := b.prepare(ctx)
+		err := b.builder.Start(ctx)
 		switch {
 		case err == nil:
 			b.Publisher.Start()
-			go b.keepDeclared(ctx)
+			go b.keepRepaired(ctx)
 			return nil
 		case errors.Is(err, rabbit.ErrLocked):
 			if lockedSince = cmp.Or(lockedSince, time.Now()); time.Since(lockedSince) > lockPatience {
 				return err
 			}
+			logLocked.Do(func() { b.log.Warn("waiting for a route's lock", "error", err, "exit_after", lockPatience) })
 		case errors.As(err, new(*rabbit.RefusedError)):
 			// A broker that dies in mid-handshake looks like a wrong password, but not twice.
 			if refusals++; refusals == 2 {
 				return err
 			}
 		case ctx.Err() == nil:
-			refusals = 0
+			refusals, lockedSince = 0, time.Time{}
 			b.log.Warn("waiting for the broker", "error", err)
 		}
 		if backoff.Sleep(ctx) != nil {
@@ -114,22 +84,10 @@ func (b *Broker) Start(ctx context.Context) error {
 	}
 }
 
-func (b *Broker) prepare(ctx context.Context) error {
-	for _, route := range b.routes {
-		if err := b.lock(ctx, route); err != nil {
-			return fmt.Errorf("route %s: %w", route.Name, err)
-		}
-		if err := b.Consumers.CheckLanes(ctx, b.settings.Broker.Names(route.Name), route.Policy); err != nil {
-			return err
-		}
-	}
-	return b.Consumers.Declare(ctx, b.builder(b.routes...))
-}
-
-func (b *Broker) keepDeclared(ctx context.Context) {
-	builder := b.builder(b.routes...)
-	for wait.For(ctx, redeclareEvery) == nil {
-		if err := b.Consumers.Declare(ctx, builder); errors.As(err, new(*rabbit.RefusedError)) {
+func (b *Broker) keepRepaired(ctx context.Context) {
+	for wait.For(ctx, repairEvery) == nil {
+		// The subscribers and the publisher report a lost connection.
+		if err := b.builder.Repair(ctx); err != nil && ctx.Err() == nil && b.Consumers.Connected() {
 			b.log.Error("cannot declare the topology", "error", err)
 		}
 	}

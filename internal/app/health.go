@@ -33,15 +33,15 @@ func (h *Health) Ready() error {
 		return errors.New("stopping")
 	case !h.broker.Publisher.Ready():
 		return errors.New("the broker is unreachable, or blocked by an alarm")
-	case !h.StoreUp() && len(h.settings.ActiveSources()) == 0:
-		// An ingress needs no store, and must stay behind its load balancer while events wait.
+	case len(h.settings.ActiveSources()) > 0:
+		// An ingress needs neither the store nor a consumer, and must stay behind its load balancer while events wait.
+		return nil
+	case !h.StoreUp():
 		return errors.New("the store is down")
 	}
 	for _, route := range h.worker.Routes {
-		for _, subscriber := range route.Subscribers {
-			if !subscriber.Consuming() {
-				return fmt.Errorf("route %s is not consuming", route.Name)
-			}
+		if !route.Consuming() {
+			return fmt.Errorf("route %s is not consuming", route.Name)
 		}
 	}
 	return nil

@@ -21,6 +21,7 @@ type flight struct {
 	// Set before a nil arrives on sent.
 	channel *confirmChannel
 	confirm *amqp.DeferredConfirmation
+	sentAt  time.Time
 }
 
 // confirmChannel is a channel in confirm mode. The broker confirms an unroutable message too, just after returning it,
@@ -38,6 +39,7 @@ type confirmChannel struct {
 // serve publishes what arrives in the outbox on one channel, until that closes.
 func (p *Publisher) serve() error {
 	p.declare()
+	defer p.redeclare.Store(true)
 	ch, l, err := p.conn.channel(p.life)
 	if err != nil {
 		return err
@@ -54,7 +56,7 @@ func (p *Publisher) serve() error {
 	for declared := time.Now(); ; {
 		select {
 		case f := <-p.outbox:
-			if p.misrouted.Load() && time.Since(declared) > time.Second {
+			if p.redeclare.Load() && time.Since(declared) > time.Second {
 				p.declare()
 				declared = time.Now()
 			}
@@ -72,7 +74,7 @@ func (p *Publisher) serve() error {
 
 // declare puts back whatever is missing. Publishing goes on if it fails, since the rest may be in order.
 func (p *Publisher) declare() {
-	if p.misrouted.Store(false); p.config.TopologyBuilder == nil {
+	if !p.redeclare.Swap(false) || p.config.TopologyBuilder == nil {
 		return
 	}
 	err := p.conn.Do(p.life, func(ch *amqp.Channel) error {
@@ -86,7 +88,7 @@ func (p *Publisher) declare() {
 func (c *confirmChannel) publish(f *flight) {
 	err := f.ctx.Err() // whoever gave up has been told "not sent", so let that be true where it can
 	if err == nil {
-		f.channel = c
+		f.channel, f.sentAt = c, time.Now()
 		c.mu.Lock()
 		c.returned[f] = false
 		c.mu.Unlock()
@@ -143,15 +145,19 @@ var maxMessagePattern = regexp.MustCompile(`larger than (?:configured )?max size
 
 func (p *Publisher) listen(c *confirmChannel, returns <-chan amqp.Return, closes <-chan *amqp.Error) {
 	defer close(c.closed)
+	overdue := time.NewTicker(slowAnswer)
+	defer overdue.Stop()
 	for {
 		select {
 		case c.idle <- struct{}{}:
+		case <-overdue.C:
+			p.reportOverdue(c)
 		case r, ok := <-returns:
 			if !ok {
 				returns = nil
 				continue
 			}
-			p.misrouted.Store(true)
+			p.redeclare.Store(true)
 			c.mu.Lock()
 			for f := range c.returned { // a return names no delivery tag
 				if f.exchange == r.Exchange && f.key == r.RoutingKey && f.msg.MessageId == r.MessageId {
@@ -169,6 +175,19 @@ func (p *Publisher) listen(c *confirmChannel, returns <-chan amqp.Return, closes
 				p.maxMessage.Store(limit)
 			}
 			c.cause = reply
+			return
+		}
+	}
+}
+
+// reportOverdue logs one of the messages that the broker has neither confirmed nor refused for too long.
+func (p *Publisher) reportOverdue(c *confirmChannel) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for f := range c.returned {
+		if time.Since(f.sentAt) > slowAnswer && !p.conn.Blocked() {
+			p.log.Warn("waiting for the broker to confirm a message",
+				"id", f.msg.MessageId, "exchange", f.exchange, "key", f.key, "advice", noLeaderAdvice)
 			return
 		}
 	}

@@ -35,8 +35,7 @@ type Connection struct {
 	mu      sync.Mutex
 	current *link
 
-	holding sync.Mutex
-	held    map[string]*amqp.Channel // by the name of the lock
+	outdated sync.Map // the names of queues that were found with their earlier arguments
 }
 
 // NewConnection returns a connection that the broker will list under name.
@@ -44,7 +43,7 @@ func NewConnection(settings Settings, name string, log *slog.Logger) *Connection
 	life, cancel := context.WithCancel(context.Background())
 	return &Connection{
 		settings: settings, name: name, log: log.With("connection", name),
-		life: life, close: cancel, dialing: make(chan struct{}, 1), held: map[string]*amqp.Channel{},
+		life: life, close: cancel, dialing: make(chan struct{}, 1),
 	}
 }
 
@@ -127,7 +126,7 @@ func (c *Connection) dial(ctx context.Context) (*link, error) {
 	for range nodes {
 		n := nodes[c.next%len(nodes)]
 		c.next++
-		l, err := c.settings.dial(ctx, n, c.name)
+		l, err := c.dialNode(ctx, n)
 		if err != nil {
 			failures = append(failures, err)
 			continue
@@ -156,35 +155,64 @@ func (c *Connection) channel(ctx context.Context) (*amqp.Channel, *link, error) 
 	return ch, l, err
 }
 
-// withChannel runs fn on a channel of its own, since an error closes the channel it happens on. The AMQP client's calls
-// take no context, so when ctx ends first fn is left to finish by itself, at the latest when the connection closes.
-func withChannel[T any](ctx context.Context, c *Connection, fn func(*amqp.Channel) (T, error)) (T, error) {
-	type result struct {
-		value T
-		err   error
-	}
-	done := make(chan result, 1)
-	go func() {
-		var r result
-		var ch *amqp.Channel
-		if ch, _, r.err = c.channel(ctx); r.err == nil {
-			r.value, r.err = fn(ch)
-			_ = ch.Close()
+// Do runs fn on a channel of its own, since an error closes the channel it happens on. It returns early if ctx ends.
+func (c *Connection) Do(ctx context.Context, fn func(*amqp.Channel) error) error {
+	_, err := await(ctx, func() (struct{}, error) {
+		ch, _, err := c.channel(ctx)
+		if err != nil {
+			return struct{}{}, err
 		}
-		done <- r
+		defer ch.Close()
+		return struct{}{}, fn(ch)
+	})
+	return err
+}
+
+// Ask is [Connection.Do] for a request that the broker should answer at once. The log names the object if it does not.
+func (c *Connection) Ask(ctx context.Context, object string, request func(*amqp.Channel) error) error {
+	defer c.reportWait(object)()
+	return c.Do(ctx, request)
+}
+
+// await returns fn's result, or the context's error if that ends first. The AMQP client's calls take no context, so fn
+// is then left to finish by itself, at the latest when the connection closes.
+func await[T any](ctx context.Context, fn func() (T, error)) (T, error) {
+	var value T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = fn()
+		done <- err
 	}()
 	select {
-	case r := <-done:
-		return r.value, r.err
+	case err := <-done:
+		return value, err
 	case <-ctx.Done():
 		return *new(T), ctx.Err()
 	}
 }
 
-// Do runs fn on a channel of its own, and returns early if ctx ends.
-func (c *Connection) Do(ctx context.Context, fn func(*amqp.Channel) error) error {
-	_, err := withChannel(ctx, c, func(ch *amqp.Channel) (struct{}, error) { return struct{}{}, fn(ch) })
-	return err
+const (
+	// slowAnswer is how long the broker may take before the wait is logged, and remindEvery how often it then is.
+	slowAnswer  = 5 * time.Second
+	remindEvery = 30 * time.Second
+
+	noLeaderAdvice = "a quorum queue answers only while it has a leader: see `rabbitmq-queues quorum_status QUEUE`, and " +
+		"start the nodes that are down. One that was created just before the broker was killed may never get a leader: " +
+		"remove that one with `rabbitmqctl delete_queue QUEUE`, and it is declared again"
+)
+
+// reportWait logs that the broker has not answered about an object, until done is called.
+func (c *Connection) reportWait(object string) (done func()) {
+	answered, done := context.WithCancel(c.life)
+	go func() {
+		for pause := slowAnswer; wait.For(answered, pause) == nil; pause = remindEvery {
+			if c.Connected() { // a dial that fails has its own error
+				c.log.Warn("waiting for the broker to answer", "about", object, "advice", noLeaderAdvice)
+			}
+		}
+	}()
+	return done
 }
 
 // Current returns the live connection, dialling if need be. Unlike a Connection it is never replaced, so its channels
@@ -203,11 +231,6 @@ func (c *Connection) FrameMax() int {
 		return int(l.socket.frameMax.Load())
 	}
 	return defaultFrameMax
-}
-
-// Declare runs the builder once.
-func (c *Connection) Declare(ctx context.Context, builder Builder) error {
-	return c.Do(ctx, builder.build)
 }
 
 // keepOpen calls session until ctx ends, with backoff between sessions that end early.

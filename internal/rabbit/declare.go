@@ -1,82 +1,79 @@
 package rabbit
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
 
-	"github.com/ThreeDotsLabs/watermill"
-	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v3/pkg/amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// Builder is watermill-amqp's TopologyBuilder for a [Topology]. It never deletes anything.
-type Builder struct {
-	Topology   Topology
-	VerifyOnly bool // check that exchanges and queues exist, and declare none
-
-	Guard func() error // if set, runs first and may forbid the rest
+// Declare creates what is missing of the topology. It never changes or deletes anything.
+func (c *Connection) Declare(ctx context.Context, t Topology) error {
+	for _, e := range t.Exchanges {
+		if err := c.Ask(ctx, "exchange "+e.Name, e.Declare); err != nil {
+			return advise(err, "exchange "+e.Name, "Choose another WEBHOOKS_NAMESPACE (a route can bind to this exchange "+
+				"with WEBHOOKS_ROUTE_<NAME>_EXCHANGE), or delete the exchange once nothing uses it")
+		}
+	}
+	for _, q := range t.Queues {
+		if err := c.declareQueue(ctx, q); err != nil {
+			return advise(err, "queue "+q.Name, "Arguments cannot change in place: stop the route's workers and run "+
+				"`webhooks topology migrate --route "+q.Route+"`, which keeps the queue's messages")
+		}
+	}
+	return c.Ask(ctx, "the bindings", func(ch *amqp.Channel) error {
+		for _, b := range t.Bindings {
+			if err := ch.QueueBind(b.Queue, b.Key, b.Exchange, false, nil); err != nil {
+				return advise(err, b.String(), "")
+			}
+		}
+		return nil
+	})
 }
 
-var _ wamqp.TopologyBuilder = Builder{}
-
-// BuildTopology declares the whole topology, whatever the topic.
-func (b Builder) BuildTopology(
-	ch *amqp.Channel, _ wamqp.BuildTopologyParams, _ wamqp.Config, _ watermill.LoggerAdapter,
-) error {
-	return b.build(ch)
-}
-
-// ExchangeDeclare declares the whole topology too, since an exchange without its bindings would misroute events.
-func (b Builder) ExchangeDeclare(ch *amqp.Channel, _ string, _ wamqp.Config) error {
-	return b.build(ch)
-}
-
-func (b Builder) build(ch *amqp.Channel) error {
-	if b.Guard != nil {
-		if err := b.Guard(); err != nil {
-			return err
-		}
+// declareQueue accepts a queue with its earlier arguments. It remembers those, since each refusal leaves an error in
+// the broker's log.
+func (c *Connection) declareQueue(ctx context.Context, q Queue) error {
+	if _, outdated := c.outdated.Load(q.Name); outdated && c.hasQueue(ctx, q.Name) {
+		return nil
 	}
-	for _, exchange := range b.Topology.Exchanges {
-		if err := declareExchange(ch, exchange, b.VerifyOnly); err != nil {
-			return err
-		}
+	err := c.Ask(ctx, "queue "+q.Name, q.Declare)
+	if Difference(err) == "" || q.Earlier == nil {
+		return err
 	}
-	for _, queue := range b.Topology.Queues {
-		if err := declareQueue(ch, queue, b.VerifyOnly); err != nil {
-			return err
-		}
+	q.Arguments = q.Earlier
+	if earlierErr := c.Ask(ctx, "queue "+q.Name, q.Declare); Difference(earlierErr) != "" {
+		return err
+	} else if earlierErr != nil {
+		return earlierErr
 	}
-	if b.VerifyOnly {
-		return nil // AMQP has no way to ask about a binding
-	}
-	for _, binding := range b.Topology.Bindings {
-		if err := ch.QueueBind(binding.Queue, binding.Key, binding.Exchange, false, nil); err != nil {
-			return explain(err, "binding of "+binding.Queue+" to "+binding.Exchange, "")
-		}
-	}
+	c.outdated.Store(q.Name, true)
 	return nil
 }
 
-func declareExchange(ch *amqp.Channel, e Exchange, verifyOnly bool) error {
-	declare := ch.ExchangeDeclare
-	if verifyOnly || e.Foreign {
-		declare = ch.ExchangeDeclarePassive
-	}
-	err := declare(e.Name, e.Kind, true, false, false, false, e.Arguments)
-	return explain(err, "exchange "+e.Name, "Choose another WEBHOOKS_NAMESPACE (a route can bind to this exchange "+
-		"with WEBHOOKS_ROUTE_<NAME>_EXCHANGE), or delete the exchange once nothing uses it")
+// hasQueue is false too when the broker cannot tell. Declaring the queue then brings out the reason.
+func (c *Connection) hasQueue(ctx context.Context, name string) bool {
+	return c.Ask(ctx, "queue "+name, Queue{Name: name, Foreign: true}.Declare) == nil
 }
 
-func declareQueue(ch *amqp.Channel, q Queue, verifyOnly bool) error {
+// Declare declares the exchange, or checks that a foreign one exists.
+func (e Exchange) Declare(ch *amqp.Channel) error {
+	if e.Foreign {
+		return ch.ExchangeDeclarePassive(e.Name, e.Kind, true, false, false, false, nil)
+	}
+	return ch.ExchangeDeclare(e.Name, e.Kind, true, false, false, false, e.Arguments)
+}
+
+// Declare declares the queue, or checks that a foreign one exists.
+func (q Queue) Declare(ch *amqp.Channel) error {
 	declare := ch.QueueDeclare
-	if verifyOnly || q.Foreign {
+	if q.Foreign {
 		declare = ch.QueueDeclarePassive
 	}
 	_, err := declare(q.Name, true, false, false, false, q.Arguments)
-	return explain(err, "queue "+q.Name, "Arguments cannot change in place: stop the route's workers and run "+
-		"`webhooks topology migrate --route "+q.Route+"`, which keeps the queue's messages")
+	return err
 }
 
 // RefusedError is an answer from the broker that only a person can change, so that trying again is pointless.
@@ -90,32 +87,40 @@ var (
 	typedValue   = regexp.MustCompile(`^the value ('.*') of type '\w+'$`)
 )
 
-// explain turns the broker's reply about an object into advice. The remedy is for a mismatch of arguments.
-func explain(err error, object, remedy string) error {
+// advise turns the broker's reply about an object into advice. The remedy is for a difference in arguments.
+func advise(err error, object, remedy string) error {
 	reply, ok := errors.AsType[*amqp.Error](err)
 	switch {
 	case err == nil:
 		return nil
-	case ok && inequivalent.MatchString(reply.Reason):
-		name, has, needs, _ := Mismatch(reply)
-		return &RefusedError{fmt.Sprintf("%s exists with %s = %s, but this worker needs %s. %s. Nothing was deleted",
-			object, name, has, needs, remedy)}
-	case ok && reply.Code == amqp.NotFound && !unreachable.MatchString(reply.Reason):
+	case Difference(err) != "":
+		return &RefusedError{fmt.Sprintf("%s: %s. %s. Nothing was deleted", object, Difference(err), remedy)}
+	case NoSuchQueue(err):
 		return &RefusedError{fmt.Sprintf("%s: %s. Create it first; `webhooks topology apply` declares all of ours",
 			object, reply.Reason)}
-	case ok && (reply.Code == amqp.AccessRefused || reply.Code == amqp.PreconditionFailed):
+	case ok && reply.Code == amqp.AccessRefused:
 		return &RefusedError{object + ": " + reply.Reason}
 	}
 	return fmt.Errorf("%s: %w", object, err)
 }
 
-// Mismatch reads the broker's refusal to declare something that exists with other arguments.
-func Mismatch(reply *amqp.Error) (argument, has, needs string, ok bool) {
+// Difference returns the argument for which the broker refused a declaration, or "" if err is no such refusal.
+func Difference(err error) string {
+	reply, ok := errors.AsType[*amqp.Error](err)
+	if !ok || reply.Code != amqp.PreconditionFailed {
+		return ""
+	}
 	m := inequivalent.FindStringSubmatch(reply.Reason)
 	if m == nil {
-		return "", "", "", false
+		return reply.Reason // cut short, as it is for a long name
 	}
-	return m[1], typedValue.ReplaceAllString(m[3], "$1"), typedValue.ReplaceAllString(m[2], "$1"), true
+	has, needs := typedValue.ReplaceAllString(m[3], "$1"), typedValue.ReplaceAllString(m[2], "$1")
+	return fmt.Sprintf("%s is %s, and must be %s", m[1], has, needs)
+}
+
+// NoSuchQueue tells a missing queue or exchange from one that is out of reach, which has the same reply code.
+func NoSuchQueue(err error) bool {
+	return ReplyCode(err) == amqp.NotFound && !unreachable.MatchString(err.Error())
 }
 
 // ReplyCode returns the AMQP reply code in err, or zero.

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,15 +34,13 @@ type link struct {
 	*amqp.Connection
 	socket  *socket
 	blocked atomic.Bool // the broker has a memory or disk alarm, and has stopped reading
-
-	unmigrated sync.Map // the Names that have passed CheckMigration
 }
 
-func (s Settings) dial(ctx context.Context, n node, name string) (*link, error) {
+func (c *Connection) dialNode(ctx context.Context, n node) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 
-	conn, err := s.dialSocket(ctx, n)
+	conn, err := c.settings.dialSocket(ctx, n)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +51,7 @@ func (s Settings) dial(ctx context.Context, n node, name string) (*link, error) 
 		SASL: []amqp.Authentication{n.PlainAuth()}, Vhost: n.Vhost, Heartbeat: n.heartbeat(),
 		FrameSize: defaultFrameMax, Locale: "en_US", Properties: amqp.NewConnectionProperties(),
 	}
-	config.Properties.SetClientConnectionName(s.Namespace + " " + name)
+	config.Properties.SetClientConnectionName(c.settings.Namespace + " " + c.name)
 	if slices.Contains(n.AuthMechanism, "external") || slices.Contains(n.AuthMechanism, "EXTERNAL") {
 		config.SASL = []amqp.Authentication{&amqp.ExternalAuth{}}
 	}
@@ -65,17 +62,23 @@ func (s Settings) dial(ctx context.Context, n node, name string) (*link, error) 
 		if ctx.Err() != nil {
 			return nil, fmt.Errorf("%s did not finish the AMQP handshake: %w", n.address(), ctx.Err())
 		}
-		return nil, n.explain(err)
+		return nil, n.handshakeError(err)
 	}
 	sock.tune(connection.Config.FrameSize, connection.Config.Heartbeat)
 	l := &link{Connection: connection, socket: sock}
-	alarms := connection.NotifyBlocked(make(chan amqp.Blocking, 1))
-	go func() {
-		for alarm := range alarms {
-			l.blocked.Store(alarm.Active)
-		}
-	}()
+	go c.watchAlarms(l, connection.NotifyBlocked(make(chan amqp.Blocking, 1)))
 	return l, nil
+}
+
+func (c *Connection) watchAlarms(l *link, alarms <-chan amqp.Blocking) {
+	for alarm := range alarms {
+		if l.blocked.Store(alarm.Active); alarm.Active {
+			c.log.Error("the broker has an alarm, and takes no messages until it ends", "reason", alarm.Reason,
+				"advice", "see `rabbitmq-diagnostics alarms`, and give the broker memory or disk")
+		} else {
+			c.log.Info("the broker's alarm has ended")
+		}
+	}
 }
 
 func (s Settings) dialSocket(ctx context.Context, n node) (net.Conn, error) {
@@ -102,7 +105,7 @@ func (n node) heartbeat() time.Duration {
 	return defaultHeartbeat
 }
 
-func (n node) explain(err error) error {
+func (n node) handshakeError(err error) error {
 	switch {
 	case errors.Is(err, amqp.ErrVhost), ReplyCode(err) == amqp.NotAllowed:
 		return &RefusedError{fmt.Sprintf("%s has no virtual host %q that this user may open: check WEBHOOKS_AMQP_URL",

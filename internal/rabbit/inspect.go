@@ -24,18 +24,18 @@ type QueueState struct {
 
 // Inspect asks the broker about a queue, and changes nothing.
 func (c *Connection) Inspect(ctx context.Context, queue string) (QueueState, error) {
-	return withChannel(ctx, c, func(ch *amqp.Channel) (QueueState, error) {
-		q, err := Counts(ch, queue)
-		if NoSuchQueue(err) {
-			return QueueState{}, nil
-		}
-		return QueueState{Exists: err == nil, Ready: q.Messages, Consumers: q.Consumers}, err
+	var counts amqp.Queue
+	err := c.Ask(ctx, "queue "+queue, func(ch *amqp.Channel) (err error) {
+		counts, err = Counts(ch, queue)
+		return err
 	})
-}
-
-// NoSuchQueue tells a missing queue from one that is out of reach, which has the same reply code.
-func NoSuchQueue(err error) bool {
-	return ReplyCode(err) == amqp.NotFound && !unreachable.MatchString(err.Error())
+	switch {
+	case NoSuchQueue(err):
+		return QueueState{}, nil
+	case err != nil:
+		return QueueState{}, err
+	}
+	return QueueState{Exists: true, Ready: counts.Messages, Consumers: counts.Consumers}, nil
 }
 
 // Counts returns a queue's counts. It believes "empty" only from an answer too quick to be the broker giving up, or
@@ -67,9 +67,7 @@ func roundTrip(ch *amqp.Channel) time.Duration {
 
 // HasExchange reports whether the exchange exists.
 func (c *Connection) HasExchange(ctx context.Context, name string) (bool, error) {
-	err := c.Do(ctx, func(ch *amqp.Channel) error {
-		return ch.ExchangeDeclarePassive(name, "", true, false, false, false, nil)
-	})
+	err := c.Ask(ctx, "exchange "+name, Exchange{Name: name, Foreign: true}.Declare)
 	if ReplyCode(err) == amqp.NotFound {
 		return false, nil
 	}
@@ -77,23 +75,12 @@ func (c *Connection) HasExchange(ctx context.Context, name string) (bool, error)
 }
 
 // CheckMigration refuses a route that `topology migrate` has begun and not finished: its oldest events are not in its
-// queues, and declaring it would undo the migration's bindings. Since each check leaves an error in the broker's log,
-// one that passed holds for as long as the connection, whose consumers keep a migration from starting.
+// queues, and declaring it would undo the migration's bindings.
 func (c *Connection) CheckMigration(ctx context.Context, names Names) error {
-	l, err := c.link(ctx)
-	if err != nil {
-		return err
-	}
-	if _, passed := l.unmigrated.Load(names); passed {
-		return nil
-	}
-	switch begun, err := c.HasExchange(ctx, names.Migration()); {
-	case err != nil:
-		return explain(err, "exchange "+names.Migration(), "")
-	case begun:
+	begun, err := c.HasExchange(ctx, names.Migration())
+	if begun {
 		return &RefusedError{fmt.Sprintf("route %s is being migrated, and its events are safe meanwhile. If that was "+
 			"interrupted, finish it with `webhooks topology migrate --route %[1]s`", names.Route)}
 	}
-	l.unmigrated.Store(names, true)
-	return nil
+	return advise(err, "exchange "+names.Migration(), "")
 }

@@ -21,7 +21,7 @@ func testSettings(t *testing.T) Settings {
 // declared returns a connection to a broker that has the route's topology, and a publisher that puts back nothing.
 func declared(t *testing.T, s Settings, route webhook.Route) (*Connection, *Publisher) {
 	conn := NewConnection(s, "test", quiet)
-	require.NoError(t, conn.Declare(t.Context(), Builder{Topology: NewTopology(s.Namespace, route)}))
+	require.NoError(t, conn.Declare(t.Context(), NewTopology(s.Namespace, route)))
 	publisher := NewPublisher(conn, PublisherConfig(s.Namespace, nil), quiet)
 	publisher.Start()
 	t.Cleanup(func() { _ = publisher.Close() })

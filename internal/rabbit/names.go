@@ -52,6 +52,9 @@ func (n Names) Replicas() string { return n.Queue() + ".replicas" }
 // Lock is the queue consumed, alone, by a process that runs the route on an embedded store.
 func (n Names) Lock() string { return n.Queue() + ".lock" }
 
+// ReadLock is the exclusive queue held by whoever scans the route's queues, which look empty to others meanwhile.
+func (n Names) ReadLock() string { return n.DLQ() + ".lock" }
+
 // Migration is the exchange that exists from the start of the route's migration to its end.
 func (n Names) Migration() string { return n.Queue() + ".migrating" }
 

@@ -7,11 +7,13 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v3/pkg/amqp"
 	"github.com/ThreeDotsLabs/watermill/message"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
@@ -31,17 +33,18 @@ type Publisher struct {
 	start  func()
 	done   chan struct{}
 	outbox chan *flight
+	logs   *rate.Limiter // of the lines about single messages
 
 	open       atomic.Bool
-	misrouted  atomic.Bool  // a message came back, so part of the topology is missing
+	redeclare  atomic.Bool  // a message came back or the channel was lost, so part of the topology may be missing
 	frameMax   atomic.Int64 // of the current connection
 	maxMessage atomic.Int64 // the broker's limit once it has named it, else zero
 }
 
 var _ message.Publisher = (*Publisher)(nil)
 
-// PublisherConfig publishes to the namespace's exchange, with the topic as the routing key. The builder runs after
-// each reconnect and whenever a message comes back unrouted; it may be nil.
+// PublisherConfig publishes to the namespace's exchange, with the topic as the routing key. The builder, which
+// may be nil, runs after each reconnect and whenever a message comes back unrouted, but not at the start.
 func PublisherConfig(namespace string, builder wamqp.TopologyBuilder) wamqp.Config {
 	return wamqp.Config{
 		Marshaler:       Marshaler{},
@@ -55,6 +58,7 @@ func PublisherConfig(namespace string, builder wamqp.TopologyBuilder) wamqp.Conf
 // that is down.
 func NewPublisher(conn *Connection, config wamqp.Config, log *slog.Logger) *Publisher {
 	p := &Publisher{conn: conn, config: config, log: log, done: make(chan struct{}), outbox: make(chan *flight, 256)}
+	p.logs = rate.NewLimiter(rate.Every(time.Second), 10)
 	p.life, p.stop = context.WithCancel(context.Background())
 	p.frameMax.Store(defaultFrameMax)
 	p.start = sync.OnceFunc(func() {
@@ -114,6 +118,7 @@ func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 func (p *Publisher) Send(ctx context.Context, exchange, key string, msg amqp.Publishing) error {
 	var backoff wait.Backoff
 	var fault error
+	var logged time.Time
 	for {
 		if err := p.prepare(key, &msg); err != nil {
 			return err
@@ -121,6 +126,12 @@ func (p *Publisher) Send(ctx context.Context, exchange, key string, msg amqp.Pub
 		err := p.try(ctx, &flight{exchange: exchange, key: key, msg: msg})
 		if err == nil || errors.Is(err, ErrClosed) {
 			return err
+		}
+		if refused := errors.Is(err, errNacked) || errors.Is(err, errUnrouted); refused &&
+			time.Since(logged) > remindEvery && p.logs.Allow() {
+			logged = time.Now()
+			p.log.Warn("the broker refused a message; trying again",
+				"id", msg.MessageId, "exchange", exchange, "key", key, "error", err)
 		}
 		if ctx.Err() == nil {
 			fault = err
@@ -163,7 +174,7 @@ func (p *Publisher) prepare(key string, msg *amqp.Publishing) error {
 var (
 	errNotReady = errors.New("not connected, or blocked by an alarm")
 	errUnrouted = errors.New("no queue is bound to the key")
-	errNacked   = errors.New("the broker did not take the message")
+	errNacked   = errors.New("the broker did not take the message: a queue is full or down, or the channel was lost")
 )
 
 func (p *Publisher) try(ctx context.Context, f *flight) error {

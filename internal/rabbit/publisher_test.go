@@ -22,7 +22,7 @@ func TestAConfirmedButUnroutedMessageIsNotSent(t *testing.T) {
 
 	sent := make(chan error)
 	go func() { sent <- publisher.Send(t.Context(), names.DLX(), tierKey(time.Hour), amqp.Publishing{}) }()
-	require.Eventually(t, publisher.misrouted.Load, time.Minute, time.Millisecond)
+	require.Eventually(t, publisher.redeclare.Load, time.Minute, time.Millisecond)
 	require.NoError(t, publisher.Publish("a", message.NewMessage("1", nil)), "its neighbours get through")
 
 	declared(t, s, webhook.Raw("r", "#", nil, webhook.Retry(time.Hour)))

@@ -61,7 +61,7 @@ func (c *Connection) Receipts(ctx context.Context, n Names) (*Receipts, error) {
 		deliveries, err = ch.Consume(queue, consumerTag, true, false, false, false, nil)
 	}
 	if err != nil {
-		return nil, explain(err, "queue "+queue, "")
+		return nil, advise(err, "queue "+queue, "")
 	}
 	go r.relay(deliveries, out, unrouted.DLX())
 	return r, nil

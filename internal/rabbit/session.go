@@ -114,6 +114,7 @@ func (s *session) start() (<-chan amqp.Delivery, error) {
 	if err := s.ch.Qos(s.prefetch, 0, false); err != nil {
 		return nil, err
 	}
+	defer s.conn.reportWait("queue " + s.queue)()
 	return s.ch.Consume(s.queue, consumerTag, false, false, false, false, s.config.Consume.Arguments)
 }
 

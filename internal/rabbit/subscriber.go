@@ -56,7 +56,7 @@ type SubscriberConfig struct {
 
 // RouteConfig consumes the queue that a topic names, for a route. The builder runs before each consumer starts.
 // Memory and Admit are left to the caller.
-func RouteConfig(s Settings, route webhook.Route, builder Builder, publisher *Publisher) SubscriberConfig {
+func RouteConfig(s Settings, route webhook.Route, builder *Builder, publisher *Publisher) SubscriberConfig {
 	config := SubscriberConfig{
 		Config: wamqp.NewDurableQueueConfig(""),
 		Names:  s.Names(route.Name), Publisher: publisher,

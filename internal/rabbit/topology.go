@@ -2,6 +2,7 @@ package rabbit
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"strconv"
 
@@ -40,11 +41,16 @@ type Queue struct {
 	Name      string
 	Route     string
 	Arguments Arguments
-	Foreign   bool // the team's own: it must exist, and we never declare it
+	Earlier   Arguments // what an earlier release declared it with, and is still accepted
+	Foreign   bool      // the team's own: it must exist, and we never declare it
 }
 
 // Binding routes a key from an exchange to a queue.
 type Binding struct{ Exchange, Key, Queue string }
+
+func (b Binding) String() string {
+	return fmt.Sprintf("binding %s -> %s (%q)", b.Exchange, b.Queue, b.Key)
+}
 
 // NewTopology returns the namespace's exchange, the queue of unrouted events, and everything that the routes need.
 func NewTopology(namespace string, routes ...webhook.Route) Topology {
@@ -60,8 +66,28 @@ func NewTopology(namespace string, routes ...webhook.Route) Topology {
 
 	for _, route := range routes {
 		t.addRoute(Names{Namespace: namespace, Route: route.Name}, route.Policy)
+		t.Queues = append(t.Queues, adopted(route.Name, route.Policy)...)
 	}
 	return t
+}
+
+// adopted returns the team's own queue, if the route consumes one.
+func adopted(route string, policy webhook.Policy) []Queue {
+	if policy.Queue == "" {
+		return nil
+	}
+	return []Queue{{Name: policy.Queue, Route: route, Foreign: true}}
+}
+
+// asForeign returns a topology that is only looked for when it is declared. AMQP has no way to look for a binding.
+func (t *Topology) asForeign() (foreign Topology) {
+	for _, e := range t.Exchanges {
+		foreign.Exchanges = append(foreign.Exchanges, Exchange{Name: e.Name, Foreign: true})
+	}
+	for _, q := range t.Queues {
+		foreign.Queues = append(foreign.Queues, Queue{Name: q.Name, Foreign: true})
+	}
+	return foreign
 }
 
 func (t *Topology) addRoute(n Names, policy webhook.Policy) {
@@ -91,9 +117,6 @@ func (t *Topology) addRoute(n Names, policy webhook.Policy) {
 		t.bind(n.LaneExchange(), strconv.Itoa(i), lane)
 	}
 
-	if policy.Queue != "" {
-		t.Queues = append(t.Queues, Queue{Name: policy.Queue, Route: n.Route, Foreign: true})
-	}
 	if policy.Exchange != "" && policy.Exchange != n.Exchange() {
 		t.Exchanges = append(t.Exchanges, Exchange{Name: policy.Exchange, Foreign: true})
 	}
@@ -104,27 +127,32 @@ func (t *Topology) addRoute(n Names, policy webhook.Policy) {
 
 func (t *Topology) addDLQ(n Names) {
 	t.Exchanges = append(t.Exchanges, Exchange{Name: n.DLX(), Kind: amqp.ExchangeDirect})
-	t.Queues = append(t.Queues, KeepingQueue(n.DLQ(), n.Route))
+	t.Queues = append(t.Queues, StorageQueue(n.DLQ(), n.Route))
 	t.bind(n.DLX(), KeyBroker, n.DLQ())
 }
 
-// KeepingQueue returns a queue that never gives up an event by itself.
-func KeepingQueue(name, route string) Queue {
-	return Queue{Name: name, Route: route, Arguments: Arguments{
-		"x-queue-type":     "quorum",
-		"x-delivery-limit": int64(parkedDeliveryLimit),
-	}}
+// StorageQueue returns a queue that has nowhere to dead-letter to. If a policy limits its length, it refuses new events
+// where the broker's default would drop the oldest.
+func StorageQueue(name, route string) Queue {
+	earlier := Arguments{"x-queue-type": "quorum", "x-delivery-limit": int64(parkedDeliveryLimit)}
+	arguments := maps.Clone(earlier)
+	arguments["x-overflow"] = "reject-publish"
+	return Queue{Name: name, Route: route, Arguments: arguments, Earlier: earlier}
 }
 
-// addQueue adds a quorum queue that dead-letters, at least once, to the route's DLX with this key.
-func (t *Topology) addQueue(n Names, name, deadLetterKey string, extra Arguments) {
-	arguments := Arguments{
+// DeadLetterTo returns the arguments of a quorum queue that dead-letters, at least once, to the DLX with this key.
+func (n Names) DeadLetterTo(key string) Arguments {
+	return Arguments{
 		"x-queue-type":              "quorum",
 		"x-dead-letter-exchange":    n.DLX(),
-		"x-dead-letter-routing-key": deadLetterKey,
+		"x-dead-letter-routing-key": key,
 		"x-dead-letter-strategy":    "at-least-once",
 		"x-overflow":                "reject-publish", // without it, the broker silently falls back to at-most-once
 	}
+}
+
+func (t *Topology) addQueue(n Names, name, deadLetterKey string, extra Arguments) {
+	arguments := n.DeadLetterTo(deadLetterKey)
 	maps.Copy(arguments, extra)
 	t.Queues = append(t.Queues, Queue{Name: name, Route: n.Route, Arguments: arguments})
 }

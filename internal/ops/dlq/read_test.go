@@ -38,7 +38,7 @@ func withParked(t *testing.T, n int) *Client {
 	t.Parallel()
 	c := newClient(t, rabbit.Settings{URL: testenv.AMQPURL(t), Namespace: testenv.Namespace(t)})
 	topology := rabbit.NewTopology(c.Broker.Namespace, webhook.Route{Name: "billing"})
-	require.NoError(t, c.Conn.Declare(t.Context(), rabbit.Builder{Topology: topology}))
+	require.NoError(t, c.Conn.Declare(t.Context(), topology))
 	park(t, c, 0, n)
 	return c
 }

@@ -26,7 +26,7 @@ var quiet = slog.New(slog.DiscardHandler)
 // declared returns a connection to a broker that has the route's topology, and a publisher that puts back nothing.
 func declared(t *testing.T, s rabbit.Settings, route webhook.Route) (*rabbit.Connection, *rabbit.Publisher) {
 	conn := rabbit.NewConnection(s, "test", quiet)
-	require.NoError(t, conn.Declare(t.Context(), rabbit.Builder{Topology: rabbit.NewTopology(s.Namespace, route)}))
+	require.NoError(t, conn.Declare(t.Context(), rabbit.NewTopology(s.Namespace, route)))
 	publisher := rabbit.NewPublisher(conn, rabbit.PublisherConfig(s.Namespace, nil), quiet)
 	publisher.Start()
 	t.Cleanup(func() { _ = publisher.Close() })
@@ -41,7 +41,8 @@ func TestABusyQueueIsNotTakenForAnEmptyOne(t *testing.T) {
 	conn, names := rabbit.NewConnection(s, "test", quiet), s.Names("r")
 	defer conn.Close()
 	require.NoError(t, publisher.Send(ctx, "", names.Queue(), amqp.Publishing{}))
-	require.NoError(t, holder.Hold(ctx, names))
+	_, err := holder.LockRoute(ctx, names)
+	require.NoError(t, err)
 	tell := func(verb string, queues ...string) {
 		_, err := node.Ctl("eval", fmt.Sprintf(`[sys:%s(binary_to_atom(<<"%%2F_", Q/binary>>)) || Q <- [<<"%s">>]].`,
 			verb, strings.Join(queues, `">>, <<"`)))
@@ -57,7 +58,10 @@ func TestABusyQueueIsNotTakenForAnEmptyOne(t *testing.T) {
 		assert.Equal(t, rabbit.QueueState{Exists: true, Ready: 1}, state)
 	})
 	asking.Go(func() { assert.ErrorContains(t, DeleteEmptyQueue(ctx, conn, names.Queue()), "it has 1 events") })
-	asking.Go(func() { assert.ErrorIs(t, conn.Hold(ctx, names), rabbit.ErrLocked) })
+	asking.Go(func() {
+		_, err := conn.LockRoute(ctx, names)
+		assert.ErrorIs(t, err, rabbit.ErrLocked)
+	})
 	asking.Go(func() {
 		_, err := conn.Inspect(ctx, names.DLQ())
 		assert.ErrorContains(t, err, "too busy to be counted", "it never answers")

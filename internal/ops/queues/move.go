@@ -1,130 +1,134 @@
 package queues
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/rabbit"
-	"example.com/webhooks/internal/webhook"
 )
 
-const (
-	// moveBatch is how many copies are confirmed before their originals are acked, and so the most that a kill doubles.
-	moveBatch = 256
-	// moveWindow is how many events are taken from a queue at once, unless the route's workers take more.
-	moveWindow = 1024
-)
+// moveBatch is how many copies are confirmed before their originals are acked, and so the most that a kill doubles.
+const moveBatch = 256
 
-// Move describes a transfer between two queues that keeps each event's place, budget and parking reason.
-type Move struct {
-	From, To string
-	Names    rabbit.Names
-	Policy   webhook.Policy
-	// Sort sends each event that has an order key to its lane instead.
-	Sort bool
-	// OnlyMoved stops at the first event that came from a producer, rather than from an earlier move.
-	OnlyMoved bool
+// Mover moves messages out of a queue that has no other consumer. It acks each only once its copy is confirmed and
+// routed, and waits for as long as the copy is refused: every time a message is handed back counts towards its queue's
+// delivery limit.
+type Mover struct {
+	Conn    *rabbit.Connection
+	Renewer // its Publisher sends the copies too
+	// Copy returns what to send in a message's place, or false if the message is to stay.
+	Copy func(*Message) (rabbit.Outgoing, bool)
 }
 
-// Transfer moves about as many events as are waiting now, and returns their number. The queue must have no other
-// consumer. An original is acked only once its copy is confirmed and routed.
-func Transfer(ctx context.Context, c *rabbit.Connection, move Move) (int, error) {
-	var moved atomic.Int64 // Do returns early if ctx ends
-	err := c.Do(ctx, func(ch *amqp.Channel) error {
-		m := mover{Move: move, ch: &scanChannel{Channel: ch}, returns: ch.NotifyReturn(make(chan amqp.Return, moveBatch))}
-		m.frameMax = c.FrameMax()
-		defer func() { moved.Store(int64(m.moved)) }()
-		return m.run(ctx)
+// MoveHead moves the messages that wait now, up to the first that is to stay. It takes a window of them at a time.
+// For the order to survive a kill, the window must cover all that a stopped consumer has handed back, since a part of
+// that, handed back again, would go behind the rest.
+func (m Mover) MoveHead(ctx context.Context, queue string, window int) (moved int, err error) {
+	conn, err := m.Conn.Current(ctx)
+	if err != nil {
+		return 0, err
+	}
+	ch, err := conn.Channel()
+	if err != nil {
+		return 0, err
+	}
+	defer ch.Close()
+	state, err := awaitIdle(ctx, ch, queue)
+	source := &scanChannel{Channel: ch}
+	for more := true; more && err == nil && moved < state.Messages; {
+		wanted := min(window, state.Messages-moved)
+		var copies []rabbit.Outgoing
+		var tickets []Ticket
+		err = source.take(queue, wanted, func(original Message) {
+			var out rabbit.Outgoing
+			if more {
+				out, more = m.Copy(&original)
+			}
+			if more {
+				copies, tickets = append(copies, out), append(tickets, TicketFor(&original))
+			}
+		}, func() bool { return true })
+		if err == nil {
+			var sent int
+			sent, err = m.replace(ctx, copies, tickets)
+			moved, more = moved+sent, sent == wanted // fewer if some have expired since they were counted
+		}
+	}
+	if moved > 0 {
+		err = cmp.Or(err, flushAcks(queue, source))
+	}
+	return moved, err
+}
+
+// MoveAll reads the whole queue, moves what is to move, and hands back the rest in its order.
+func (m Mover) MoveAll(ctx context.Context, queue string) (moved int, err error) {
+	scan, err := NewScan(ctx, m.Conn, queue)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = cmp.Or(err, scan.Close()) }()
+	if err := scan.Renew(ctx, m.Renewer); err != nil {
+		return 0, err
+	}
+	var copies []rabbit.Outgoing
+	var tickets []Ticket
+	bytes := 0
+	flush := func() error {
+		sent, err := m.replace(ctx, copies, tickets)
+		moved, copies, tickets, bytes = moved+sent, nil, nil, 0
+		return err
+	}
+	for original, err := range scan.All(ctx) {
+		if err != nil {
+			return moved, err
+		}
+		if out, move := m.Copy(original); move {
+			copies, tickets, bytes = append(copies, out), append(tickets, TicketFor(original)), bytes+len(original.Body)
+		}
+		if len(copies) == moveBatch || bytes > batchBytes {
+			if err := flush(); err != nil {
+				return moved, err
+			}
+		}
+	}
+	err = flush()
+	return moved, err
+}
+
+// replace sends the copies in order, and removes the original of each one that is confirmed.
+func (m Mover) replace(ctx context.Context, copies []rabbit.Outgoing, originals []Ticket) (moved int, err error) {
+	m.Publisher.Start()
+	for batch := range slices.Chunk(copies, moveBatch) {
+		for i := range batch {
+			rabbit.Fit(&batch[i].Message, m.Conn.FrameMax())
+		}
+		confirmed, sendErr := m.Publisher.SendInOrder(ctx, batch)
+		removed, err := Remove(originals[moved : moved+confirmed])
+		if moved += removed; sendErr != nil || err != nil {
+			return moved, cmp.Or(sendErr, err)
+		}
+	}
+	return moved, nil
+}
+
+// DeleteEmptyQueue deletes a queue, if it exists, unless it has messages or consumers. A quorum queue cannot test that
+// and delete itself in one step, so first cut off whatever feeds it.
+func DeleteEmptyQueue(ctx context.Context, c *rabbit.Connection, name string) error {
+	return c.Do(ctx, func(ch *amqp.Channel) error {
+		state, err := awaitIdle(ctx, ch, name)
+		switch {
+		case rabbit.NoSuchQueue(err):
+			return nil
+		case err != nil:
+			return err
+		case state.Messages > 0:
+			return fmt.Errorf("queue %s was not deleted: it has %d events", name, state.Messages)
+		}
+		_, err = ch.QueueDelete(name, false, false, false)
+		return err
 	})
-	if err != nil {
-		err = fmt.Errorf("move events from %s to %s: %w", move.From, move.To, err)
-	}
-	return int(moved.Load()), err
-}
-
-type mover struct {
-	Move
-	ch       *scanChannel
-	returns  <-chan amqp.Return
-	frameMax int
-	moved    int
-}
-
-func (m *mover) run(ctx context.Context) error {
-	if err := m.ch.Confirm(false); err != nil {
-		return err
-	}
-	queue, err := awaitIdle(ctx, m.ch.Channel, m.From)
-	if err != nil {
-		return err
-	}
-	// What a stopped worker gave back is taken in one piece: a part of it, given back again, would lose its place.
-	window := max(moveWindow, rabbit.Prefetch(m.Policy))
-	for m.moved < queue.Messages {
-		wanted := min(window, queue.Messages-m.moved)
-		var taken []Message // fewer than wanted, if some have expired since they were counted
-		keep := func(d Message) { taken = append(taken, d) }
-		if err := m.ch.take(m.From, wanted, keep, func() bool { return true }); err != nil {
-			return err
-		}
-		if i := slices.IndexFunc(taken, func(d amqp.Delivery) bool { return d.Exchange != "" }); m.OnlyMoved && i >= 0 {
-			taken = taken[:i]
-		}
-		for batch := range slices.Chunk(taken, moveBatch) {
-			if err := m.transfer(batch); err != nil {
-				return err
-			}
-		}
-		if len(taken) < wanted {
-			break
-		}
-	}
-	return nil
-}
-
-func (m *mover) transfer(batch []amqp.Delivery) (err error) {
-	confirms := make([]*amqp.DeferredConfirmation, len(batch))
-	for i := range batch {
-		exchange, key, msg := m.copyOf(&batch[i])
-		if confirms[i], err = m.ch.PublishWithDeferredConfirm(exchange, key, true, false, msg); err != nil {
-			return err
-		}
-	}
-	for _, confirm := range confirms {
-		if !confirm.Wait() {
-			return errors.New("the broker did not take the message")
-		}
-	}
-	if len(m.returns) > 0 { // a return comes before its confirm
-		return errors.New("no queue is bound to the key")
-	}
-	m.moved += len(batch)
-	return batch[len(batch)-1].Ack(true)
-}
-
-// copyOf keeps what [rabbit.Republish] drops to end a stage, since a moved event is still in the stage that it was in.
-func (m *mover) copyOf(original *amqp.Delivery) (exchange, key string, msg amqp.Publishing) {
-	d := m.Names.Describe(original)
-	msg = Restore(original)
-	msg.Headers[webhook.HeaderRoutingKey] = d.RoutingKey
-	if d.Redelivered && m.Policy.Ordered() {
-		msg.Headers[webhook.HeaderRedelivered] = "true" // so that the worker looks for its budget in the store
-	}
-	rabbit.Fit(&msg, m.frameMax)
-
-	if m.Sort {
-		if event, err := (rabbit.Marshaler{}).Unmarshal(*original); err == nil {
-			if orderKey := delivery.Identify(d, event, m.Names.Route, m.Policy).OrderKey; orderKey != "" {
-				return m.Names.LaneExchange(), strconv.Itoa(delivery.LaneOf(orderKey, m.Policy.Lanes)), msg
-			}
-		}
-	}
-	return "", m.To, msg
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -31,7 +30,7 @@ func (m *Manager) Apply(ctx context.Context, routes []webhook.Route, unbind []ra
 	if found == nil && len(unbind) == 0 {
 		m.report(Unchecked, "stale bindings", "set WEBHOOKS_MANAGEMENT_URL, or name them with --route and --unbind")
 	}
-	return m.unbind(ctx, unbind)
+	return m.unbindAndReport(ctx, unbind)
 }
 
 // declareRoutes first makes the checks that a worker makes before it declares them.
@@ -48,18 +47,11 @@ func (m *Manager) declareRoutes(ctx context.Context, routes ...webhook.Route) er
 	return m.complete(ctx, m.wanted(routes...))
 }
 
-// complete declares the topology, but leaves alone what is right already, perhaps through a policy.
+// complete declares the topology, but leaves alone what is right already, perhaps through a policy. Declaring the rest
+// brings out whatever is wrong with it.
 func (m *Manager) complete(ctx context.Context, t rabbit.Topology) error {
-	lacking := rabbit.Topology{Bindings: t.Bindings}
-	for _, e := range t.Exchanges {
-		if c, err := m.compareExchange(ctx, e); err != nil || c != (queues.Comparison{Exists: true}) {
-			lacking.Exchanges = append(lacking.Exchanges, e) // declaring it explains whatever is wrong
-		}
-	}
-	for _, q := range t.Queues {
-		if c, err := m.compareQueue(ctx, q); err != nil || c != (queues.Comparison{Exists: true}) {
-			lacking.Queues = append(lacking.Queues, q)
-		}
-	}
-	return m.declare(ctx, lacking)
+	right := func(f Finding, err error) bool { return err == nil && f.Kind == Matches }
+	t.Exchanges = slices.DeleteFunc(t.Exchanges, func(e rabbit.Exchange) bool { return right(m.compareExchange(ctx, e)) })
+	t.Queues = slices.DeleteFunc(t.Queues, func(q rabbit.Queue) bool { return right(m.compareQueue(ctx, q)) })
+	return m.Conn.Declare(ctx, t)
 }

@@ -15,7 +15,7 @@ import (
 
 // Settings say where the management API is. Nothing needs it, but AMQP cannot list queues or bindings.
 type Settings struct {
-	ManagementURL string `env:"MANAGEMENT_URL" secret:"true" doc:"RabbitMQ's HTTP API, such as https://user:password@host:15671, with which the topology commands find leftover queues and stale bindings."`
+	ManagementURL string `env:"MANAGEMENT_URL" secret:"true" doc:"RabbitMQ's HTTP API, such as https://user:password@host:15671, with which the topology commands find leftover queues, stale bindings and unsafe policies."`
 }
 
 // Problems returns what is wrong with the settings, by variable name.
@@ -41,8 +41,15 @@ func (s Settings) baseURL() (*url.URL, error) {
 
 // inventory is every queue of the virtual host, and every binding to one.
 type inventory struct {
-	queues   []string
+	queues   map[string]listedQueue
 	bindings []rabbit.Binding
+}
+
+func (found *inventory) queue(name string) (q listedQueue, ok bool) {
+	if found != nil {
+		q, ok = found.queues[name]
+	}
+	return q, ok
 }
 
 // list asks the management API, and returns nil when there is none. It only reads: changes go through AMQP.
@@ -50,9 +57,12 @@ func (m *Manager) list(ctx context.Context) (*inventory, error) {
 	if m.Settings.ManagementURL == "" {
 		return nil, nil //nolint:nilnil // having no API is no fault
 	}
-	queues, err := fetch[struct {
-		Name string `json:"name"`
-	}](ctx, m, "queues", "columns=name&disable_stats=true")
+	const columns = "columns=name,arguments,policy,operator_policy,effective_policy_definition"
+	queues, err := fetch[listedQueue](ctx, m, "queues", columns+"&disable_stats=true")
+	if err == nil && len(queues) > 0 && queues[0].Definition == nil {
+		// Older brokers tell a queue's policies only with its statistics, which are slower, and seconds out of date.
+		queues, err = fetch[listedQueue](ctx, m, "queues", columns)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -61,9 +71,9 @@ func (m *Manager) list(ctx context.Context) (*inventory, error) {
 		return nil, err
 	}
 
-	var found inventory
+	found := inventory{queues: map[string]listedQueue{}}
 	for _, queue := range queues {
-		found.queues = append(found.queues, queue.Name)
+		found.queues[queue.Name] = queue
 	}
 	for _, b := range bindings {
 		// Every queue is bound to the nameless exchange, and none of our bindings has arguments.

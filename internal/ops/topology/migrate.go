@@ -60,7 +60,7 @@ func (m *Manager) Migrate(ctx context.Context, route webhook.Route, options Migr
 			return err
 		}
 	}
-	return queues.DeleteExchange(ctx, m.Conn, names.Migration())
+	return m.deleteExchange(ctx, names.Migration())
 }
 
 // rebuildsFor finds the queues that differ, or whose rebuild was interrupted. The work queue comes first, so that an
@@ -79,28 +79,32 @@ func (m *Manager) rebuildsFor(ctx context.Context, route webhook.Route, options 
 		if q.Route != route.Name || q.Foreign {
 			continue
 		}
-		c, err := m.compareQueue(ctx, q)
+		f, err := m.compareQueue(ctx, q)
 		if err != nil {
 			return nil, err
+		} else if f.Kind == Unchecked {
+			return nil, fmt.Errorf("%s: %s", f.Object, f.Detail)
 		}
 		if slices.Contains(lanes, q.Name) {
-			relane = relane || c.Difference != ""
+			relane = relane || f.Kind == Differs
 			continue
 		}
 		r := &rebuild{
 			Manager: m, names: names, policy: webhook.DefaultPolicy(), options: options,
-			queue: q, inputs: bindingsOf(t.Bindings, q.Name), exists: c.Exists,
+			queue: q, inputs: bindingsOf(t.Bindings, q.Name), exists: f.Kind != Missing,
 		}
-		isWork := q.Name == names.Queue() && route.Name != webhook.Unrouted
-		if isWork {
+		if r.isWork = q.Name == names.Queue() && route.Name != webhook.Unrouted; r.isWork {
 			r.policy, r.oldLanes, r.lanes = route.Policy, oldLanes, lanesOf(t, names, lanes)
 		}
-		held, err := m.Conn.Inspect(ctx, r.held())
+		held, err := m.Conn.Inspect(ctx, r.heldQueue())
 		if err != nil {
 			return nil, err
 		}
 		r.resumed = held.Exists
-		if r.resumed || c.Difference != "" || isWork && relane {
+		// An outdated DLQ that a shovel consumes is empty, and must not hold up the rest.
+		if f.Kind == Outdated && !r.resumed && m.requireIdle(ctx, q.Name) != nil {
+			m.report(Kept, f.Object, "it is outdated, but has a consumer")
+		} else if r.resumed || f.Kind == Differs || f.Kind == Outdated || r.isWork && relane {
 			rebuilds = append(rebuilds, r)
 		}
 	}
@@ -125,14 +129,14 @@ func (m *Manager) begin(ctx context.Context, route webhook.Route, rebuilds []*re
 	}
 	touched := names.Lanes(route.Policy)
 	for _, r := range rebuilds {
-		touched = slices.Concat(touched, r.oldLanes, []string{r.queue.Name, r.held(), r.detour()})
+		touched = slices.Concat(touched, r.oldLanes, []string{r.queue.Name, r.heldQueue(), r.detour()})
 		if r.queue.Name != names.Queue() {
 			continue
 		}
 		stale, others := m.extraBindings(found, route)
 		if len(others) > 0 {
 			return fmt.Errorf("the %s would go with the old queue. Name it in the route's EXCHANGE and MATCH, or remove it. "+
-				"Nothing was changed", describe(others[0]))
+				"Nothing was changed", others[0].String())
 		}
 		r.stale = stale
 	}
@@ -158,5 +162,5 @@ func (m *Manager) completeRoute(ctx context.Context, route webhook.Route, except
 
 // mark leaves a durable note on the broker, as an exchange that nothing is bound to.
 func (m *Manager) mark(ctx context.Context, name string) error {
-	return m.declare(ctx, rabbit.Topology{Exchanges: []rabbit.Exchange{{Name: name, Kind: "fanout"}}})
+	return m.Conn.Declare(ctx, rabbit.Topology{Exchanges: []rabbit.Exchange{{Name: name, Kind: "fanout"}}})
 }

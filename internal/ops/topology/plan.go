@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
-	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -16,7 +16,7 @@ func (m *Manager) Plan(ctx context.Context, routes []webhook.Route) (differences
 	counting := *m
 	counting.Report = func(f Finding) {
 		m.Report(f)
-		if f.Kind != Unchecked {
+		if f.Kind != Unchecked && f.Kind != Outdated && f.Kind != Caution {
 			differences++
 		}
 	}
@@ -33,15 +33,20 @@ func (m *Manager) plan(ctx context.Context, routes []webhook.Route) error {
 		return err
 	}
 	for _, e := range t.Exchanges {
-		c, err := m.compareExchange(ctx, e)
-		if err := m.judge("exchange "+e.Name, e.Foreign, c, err, "choose another WEBHOOKS_NAMESPACE"); err != nil {
+		f, err := m.compareExchange(ctx, e)
+		if err != nil {
 			return err
 		}
+		m.reportDifference(f, e.Foreign, "choose another WEBHOOKS_NAMESPACE")
 	}
 	for _, q := range t.Queues {
-		c, err := m.compareQueue(ctx, q)
-		if err := m.judge("queue "+q.Name, q.Foreign, c, err, migrateAdvice(q.Route)); err != nil {
+		f, err := m.compareQueue(ctx, q)
+		if err != nil {
 			return err
+		}
+		m.reportDifference(f, q.Foreign, migrateAdvice(q.Route))
+		if listed, ok := found.queue(q.Name); ok && f.Kind != Differs {
+			m.planPolicies(q, listed)
 		}
 	}
 	for _, route := range withUnrouted(routes) {
@@ -49,12 +54,8 @@ func (m *Manager) plan(ctx context.Context, routes []webhook.Route) error {
 			return err
 		}
 	}
-
-	if !m.Broker.Declare {
-		m.report(Unchecked, "policies", "with WEBHOOKS_DECLARE=false, arguments that a policy can set may be absent")
-	}
 	if found == nil {
-		m.report(Unchecked, "bindings and leftover queues", "AMQP cannot list them; set WEBHOOKS_MANAGEMENT_URL")
+		m.report(Unchecked, "bindings, policies and leftover queues", "AMQP cannot list them; set WEBHOOKS_MANAGEMENT_URL")
 		return nil
 	}
 	m.planBindings(found, t, routes)
@@ -65,42 +66,16 @@ func migrateAdvice(route string) string {
 	return "stop the route's workers and run `webhooks topology migrate --route " + route + "`"
 }
 
-// compareQueue also accepts, where workers may not declare, a queue that leaves its arguments to a policy.
-func (m *Manager) compareQueue(ctx context.Context, q rabbit.Queue) (queues.Comparison, error) {
-	c, err := queues.CompareQueue(ctx, m.Conn, q)
-	if err != nil || c.Difference == "" || m.Broker.Declare {
-		return c, err
-	}
-	q.Arguments, _ = splitPolicy(q.Arguments)
-	if bare, err := queues.CompareQueue(ctx, m.Conn, q); err != nil || bare.Difference == "" {
-		return bare, err
-	}
-	return c, nil
-}
-
-func (m *Manager) compareExchange(ctx context.Context, e rabbit.Exchange) (queues.Comparison, error) {
-	c, err := queues.CompareExchange(ctx, m.Conn, e)
-	if err != nil || c.Difference == "" || m.Broker.Declare {
-		return c, err
-	}
-	e.Arguments, _ = splitPolicy(e.Arguments)
-	return queues.CompareExchange(ctx, m.Conn, e)
-}
-
-func (m *Manager) judge(object string, foreign bool, c queues.Comparison, err error, remedy string) error {
+func (m *Manager) reportDifference(f Finding, foreign bool, remedy string) {
 	switch {
-	case errors.Is(err, queues.ErrNotPermitted):
-		m.report(Unchecked, object, "%v", err)
-	case err != nil:
-		return err
-	case !c.Exists && foreign:
-		m.report(Missing, object, "it is yours, so nothing here declares it")
-	case !c.Exists:
-		m.report(Missing, object, "")
-	case c.Difference != "":
-		m.report(Differs, object, "%s; %s", c.Difference, remedy)
+	case f.Kind == Matches:
+		return
+	case f.Kind == Missing && foreign:
+		f.Detail = "it is yours, so nothing here declares it"
+	case f.Kind == Differs, f.Kind == Outdated:
+		f.Detail += "; " + remedy
 	}
-	return nil
+	m.Report(f)
 }
 
 func (m *Manager) planRoute(ctx context.Context, route webhook.Route) error {
@@ -124,17 +99,17 @@ func (m *Manager) planRoute(ctx context.Context, route webhook.Route) error {
 func (m *Manager) planBindings(found *inventory, t rabbit.Topology, routes []webhook.Route) {
 	for _, b := range t.Bindings {
 		// The bindings of a missing queue go without saying.
-		if slices.Contains(found.queues, b.Queue) && !slices.Contains(found.bindings, b) {
-			m.report(Missing, describe(b), "")
+		if _, exists := found.queue(b.Queue); exists && !slices.Contains(found.bindings, b) {
+			m.report(Missing, b.String(), "")
 		}
 	}
 	for _, route := range routes {
 		stale, others := m.extraBindings(found, route)
 		for _, b := range stale {
-			m.report(Stale, describe(b), "`webhooks topology apply` removes it")
+			m.report(Stale, b.String(), "`webhooks topology apply` removes it")
 		}
 		for _, b := range others {
-			m.report(Leftover, describe(b), "its events reach the handler; to remove it, run "+
+			m.report(Leftover, b.String(), "its events reach the handler; to remove it, run "+
 				"`webhooks topology apply --route %s --exchange %s --unbind '%s'`", route.Name, b.Exchange, b.Key)
 		}
 	}
@@ -161,15 +136,15 @@ func (m *Manager) extraBindings(found *inventory, route webhook.Route) (stale, o
 }
 
 // leftovers returns the queues that are named like ours, and that no route in the settings has.
-func (m *Manager) leftovers(found *inventory) []string {
+func (m *Manager) leftovers(queues []string) []string {
 	wanted := m.wanted(m.Defined...).Queues
-	return slices.DeleteFunc(slices.Sorted(slices.Values(found.queues)), func(queue string) bool {
+	return slices.DeleteFunc(queues, func(queue string) bool {
 		return m.routeOf(queue) == "" || slices.ContainsFunc(wanted, func(q rabbit.Queue) bool { return q.Name == queue })
 	})
 }
 
 func (m *Manager) planLeftovers(ctx context.Context, found *inventory) error {
-	for _, queue := range m.leftovers(found) {
+	for _, queue := range m.leftovers(slices.Sorted(maps.Keys(found.queues))) {
 		state, err := m.Conn.Inspect(ctx, queue)
 		if err != nil {
 			return err

@@ -3,10 +3,17 @@ package topology
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
@@ -36,26 +43,96 @@ type rebuild struct {
 	inputs, stale []rabbit.Binding
 	oldLanes      []string
 	lanes         rabbit.Topology
+	isWork        bool // it is a route's work queue
 	exists        bool // the queue does
 	resumed       bool // an earlier run got as far as declaring the held queue
 	deadline      time.Time
 }
 
 func (r *rebuild) name(suffix string) string { return r.queue.Name + suffix }
-func (r *rebuild) held() string              { return r.name(heldSuffix) }
+func (r *rebuild) heldQueue() string         { return r.name(heldSuffix) }
 func (r *rebuild) detour() string            { return r.name(detourSuffix) }
 
 func (r *rebuild) direct() rabbit.Binding {
 	return rabbit.Binding{Exchange: r.name(switchSuffix), Queue: r.queue.Name}
 }
 
-// toHeld and toNew are the two directions in which events move.
-func (r *rebuild) toHeld(from string) queues.Move {
-	return queues.Move{From: from, To: r.held(), Names: r.names, Policy: r.policy}
+const (
+	// moveWindow is how many events are taken from a queue at once, unless the route's workers take more.
+	moveWindow = 1024
+	// maxPasses ends the emptying of a queue that something keeps filling.
+	maxPasses = 20
+)
+
+// destination says where an event goes next. With false it stays, and so do those behind it.
+type destination = func(*queues.Message) (rabbit.Outgoing, bool)
+
+// toHeld sends an event to the held queue. One that came through a stale binding is parked instead, as a worker would
+// park it, since its copy no longer shows how it came.
+func (r *rebuild) toHeld(original *queues.Message) (rabbit.Outgoing, bool) {
+	out, d := r.copyTo(r.heldQueue(), original)
+	routed := original.Exchange == cmp.Or(r.policy.Exchange, r.names.Exchange()) && original.Headers["CC"] == nil
+	if r.isWork && routed && !r.policy.Match.Match(d.RoutingKey) {
+		now := time.Now().UTC()
+		history, _ := json.Marshal([]delivery.Failure{{ //nolint:errchkjson // its time comes from the clock
+			Time: now, Parked: webhook.Unmatched,
+			Error: fmt.Sprintf("a stale binding delivered an event that MATCH (%v) does not cover", r.policy.Match),
+		}})
+		out = rabbit.Outgoing{Key: r.names.DLQ(), Message: rabbit.Republish(original)}
+		maps.Copy(out.Message.Headers, rabbit.Arguments{
+			webhook.HeaderRoutingKey: d.RoutingKey, webhook.HeaderReason: string(webhook.Unmatched),
+			webhook.HeaderParkedAt: now.Format(time.RFC3339Nano), webhook.HeaderHistory: string(history),
+		})
+	}
+	return out, true
 }
 
-func (r *rebuild) toNew(from string) queues.Move {
-	return queues.Move{From: from, To: r.queue.Name, Names: r.names, Policy: r.policy, Sort: r.policy.Lanes > 1}
+// toNew sends an event to the new queue, or straight to its lane if it has one.
+func (r *rebuild) toNew(original *queues.Message) (rabbit.Outgoing, bool) {
+	out, d := r.copyTo(r.queue.Name, original)
+	if r.policy.Lanes <= 1 {
+		return out, true
+	}
+	if event, err := (rabbit.Marshaler{}).Unmarshal(*original); err == nil {
+		if orderKey := delivery.Identify(d, event, r.names.Route, r.policy).OrderKey; orderKey != "" {
+			out.Exchange, out.Key = r.names.LaneExchange(), strconv.Itoa(delivery.LaneOf(orderKey, r.policy.Lanes))
+		}
+	}
+	return out, true
+}
+
+func (r *rebuild) copyTo(queue string, original *queues.Message) (rabbit.Outgoing, delivery.Delivery) {
+	d := r.names.Describe(original)
+	out := copyTo(queue, d.RoutingKey, original)
+	if d.Redelivered && r.policy.Ordered() {
+		out.Message.Headers[webhook.HeaderRedelivered] = "true" // so that the worker looks for its budget in the store
+	}
+	return out, d
+}
+
+// move moves the events that wait in a queue now.
+func (r *rebuild) move(ctx context.Context, from string, to destination) (int, error) {
+	moved, err := r.mover(r.names, to).MoveHead(ctx, from, max(moveWindow, rabbit.Prefetch(r.policy)))
+	if err != nil {
+		err = fmt.Errorf("move the events of %s: %w", from, err)
+	}
+	return moved, err
+}
+
+// empty moves events until the queue stays empty.
+func (r *rebuild) empty(ctx context.Context, from string, to destination) (total int, err error) {
+	for pass := range maxPasses {
+		moved, err := r.move(ctx, from, to)
+		total += moved
+		if err != nil || moved == 0 && pass > 0 {
+			return total, err
+		}
+		if err := settle(ctx); err != nil {
+			return total, err
+		}
+	}
+	return total, fmt.Errorf("events keep arriving in %s, through a binding that the settings do not name or by the "+
+		"queue's name: remove that binding, or stop that producer", from)
 }
 
 // strict reports whether no event may be left on the detour when the producers are switched back. With several lanes
@@ -125,7 +202,7 @@ func (r *rebuild) scaffold(ctx context.Context) error {
 			{Name: r.detour(), Kind: "fanout"},
 			{Name: r.name(switchSuffix), Kind: "fanout", Arguments: rabbit.Arguments{"alternate-exchange": r.detour()}},
 		},
-		Queues:   []rabbit.Queue{rabbit.KeepingQueue(r.detour(), r.names.Route)},
+		Queues:   []rabbit.Queue{r.temporary(r.detour())},
 		Bindings: []rabbit.Binding{{Exchange: r.detour(), Queue: r.detour()}},
 	}
 	if !r.exists {
@@ -134,34 +211,44 @@ func (r *rebuild) scaffold(ctx context.Context) error {
 	if !r.resumed {
 		t.Bindings = append(t.Bindings, r.direct())
 	}
-	if err := r.declare(ctx, t); err != nil {
+	if err := r.Conn.Declare(ctx, t); err != nil {
 		return err
 	}
-	return r.declare(ctx, rabbit.Topology{Queues: []rabbit.Queue{rabbit.KeepingQueue(r.held(), r.names.Route)}})
+	return r.Conn.Declare(ctx, rabbit.Topology{Queues: []rabbit.Queue{r.temporary(r.heldQueue())}})
+}
+
+// temporary returns a queue that parks what a policy would make it drop.
+func (r *rebuild) temporary(name string) rabbit.Queue {
+	q := rabbit.StorageQueue(name, r.names.Route)
+	maps.Copy(q.Arguments, r.names.DeadLetterTo(rabbit.KeyBroker))
+	return q
 }
 
 // divert sends new events to the detour. Until its last step they have two ways to the queue, and arrive once.
 func (r *rebuild) divert(ctx context.Context) error {
-	if err := queues.DeleteExchange(ctx, r.Conn, r.name(switchingSuffix)); err != nil {
+	if err := r.deleteExchange(ctx, r.name(switchingSuffix)); err != nil {
 		return err
 	}
 	for _, b := range r.inputs {
-		if err := queues.Forward(ctx, r.Conn, b.Exchange, b.Key, r.name(switchSuffix)); err != nil {
+		toSwitch := func(ch *amqp.Channel) error {
+			return ch.ExchangeBind(r.name(switchSuffix), b.Key, b.Exchange, false, nil)
+		}
+		if err := r.Conn.Ask(ctx, "exchange "+r.name(switchSuffix), toSwitch); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(queues.Unbind(ctx, r.Conn, r.inputs...), r.unbind(ctx, r.stale), settle(ctx)); err != nil {
+	if err := errors.Join(r.unbind(ctx, r.inputs...), r.unbindAndReport(ctx, r.stale), settle(ctx)); err != nil {
 		return err
 	}
 	r.stale = nil
-	return queues.Unbind(ctx, r.Conn, r.direct())
+	return r.unbind(ctx, r.direct())
 }
 
 // replace holds the old queues' events, oldest first, and puts empty new queues in their place.
 func (r *rebuild) replace(ctx context.Context) error {
 	total := 0
 	for _, lane := range r.oldLanes { // only workers feed a lane, so one pass empties it
-		moved, err := queues.Transfer(ctx, r.Conn, r.toHeld(lane))
+		moved, err := r.move(ctx, lane, r.toHeld)
 		if err != nil {
 			return err
 		}
@@ -170,27 +257,27 @@ func (r *rebuild) replace(ctx context.Context) error {
 			return err
 		}
 	}
-	moved, err := r.empty(ctx, r.toHeld(r.queue.Name))
+	moved, err := r.empty(ctx, r.queue.Name, r.toHeld)
 	if err != nil {
 		return err
 	}
-	r.report(Moved, "queue "+r.queue.Name, "%d events to %s", total+moved, r.held())
+	r.report(Moved, "queue "+r.queue.Name, "%d events to %s", total+moved, r.heldQueue())
 	if err := queues.DeleteEmptyQueue(ctx, r.Conn, r.queue.Name); err != nil {
 		return err
 	}
 	if r.queue.Name == r.names.Queue() { // it is declared again if the route still has lanes
-		if err := queues.DeleteExchange(ctx, r.Conn, r.names.LaneExchange()); err != nil {
+		if err := r.deleteExchange(ctx, r.names.LaneExchange()); err != nil {
 			return err
 		}
 	}
 	r.oldLanes = nil
 	t := r.lanes
 	t.Queues = append(slices.Clip(t.Queues), r.queue)
-	return r.declare(ctx, t)
+	return r.Conn.Declare(ctx, t)
 }
 
 func (r *rebuild) refill(ctx context.Context) error {
-	_, err := r.empty(ctx, r.toNew(r.held()))
+	_, err := r.empty(ctx, r.heldQueue(), r.toNew)
 	return err
 }
 
@@ -199,9 +286,9 @@ func (r *rebuild) catchUp(ctx context.Context) error {
 	r.deadline = cmp.Or(r.deadline, time.Now().Add(r.options.Patience))
 	for pass := 0; r.strict() || pass < maxPasses; pass++ {
 		if r.strict() && !time.Now().Before(r.deadline) {
-			return errors.Join(errTooBusy, queues.DeleteExchange(ctx, r.Conn, r.name(switchingSuffix)))
+			return errors.Join(errTooBusy, r.deleteExchange(ctx, r.name(switchingSuffix)))
 		}
-		if moved, err := queues.Transfer(ctx, r.Conn, r.toNew(r.detour())); moved == 0 || err != nil {
+		if moved, err := r.move(ctx, r.detour(), r.toNew); moved == 0 || err != nil {
 			return err
 		}
 	}
@@ -214,28 +301,31 @@ func (r *rebuild) switchBack(ctx context.Context) error {
 		return err
 	}
 	late, lateErr := r.Conn.Inspect(ctx, r.detour())
-	held, heldErr := r.Conn.Inspect(ctx, r.held()) // not empty if a run died in takeBack
+	held, heldErr := r.Conn.Inspect(ctx, r.heldQueue()) // not empty if a run died in takeBack
 	if err := errors.Join(lateErr, heldErr); err != nil {
 		return err
 	}
 	if held.Ready > 0 || late.Ready > 0 && r.strict() {
 		return errOvertaken
 	}
-	_, err := r.empty(ctx, r.toNew(r.detour()))
+	_, err := r.empty(ctx, r.detour(), r.toNew)
 	return err
 }
 
 // takeBack holds again, in order, all that is older than the producers' first event in the new queue. That leaves the
 // queue as the old one was, and the rebuild can start over.
 func (r *rebuild) takeBack(ctx context.Context) error {
-	backlog := r.toHeld(r.queue.Name)
-	backlog.OnlyMoved = true
-	for _, move := range []queues.Move{backlog, r.toHeld(r.detour())} {
-		if _, err := r.empty(ctx, move); err != nil {
-			return err
-		}
+	_, err := r.move(ctx, r.queue.Name, func(original *queues.Message) (rabbit.Outgoing, bool) {
+		out, _ := r.toHeld(original)
+		return out, original.Exchange == "" // a producer's event has come through an exchange
+	})
+	if err != nil {
+		return err
 	}
-	return queues.DeleteExchange(ctx, r.Conn, r.name(refillingSuffix))
+	if _, err := r.empty(ctx, r.detour(), r.toHeld); err != nil {
+		return err
+	}
+	return r.deleteExchange(ctx, r.name(refillingSuffix))
 }
 
 // clear binds the inputs directly again. The held queue goes last, since it tells a later run that work is left.
@@ -244,11 +334,11 @@ func (r *rebuild) clear(ctx context.Context) error {
 		return err
 	}
 	for _, suffix := range []string{switchSuffix, detourSuffix, refillingSuffix, switchingSuffix} {
-		if err := queues.DeleteExchange(ctx, r.Conn, r.name(suffix)); err != nil {
+		if err := r.deleteExchange(ctx, r.name(suffix)); err != nil {
 			return err
 		}
 	}
-	for _, queue := range []string{r.detour(), r.held()} {
+	for _, queue := range []string{r.detour(), r.heldQueue()} {
 		if err := queues.DeleteEmptyQueue(ctx, r.Conn, queue); err != nil {
 			return err
 		}

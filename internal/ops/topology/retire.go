@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
@@ -41,7 +44,7 @@ func (m *Manager) Retire(ctx context.Context, route webhook.Route) error {
 	if err := m.requireIdle(ctx, owned...); err != nil {
 		return err
 	}
-	if err := m.unbind(ctx, inputs); err != nil {
+	if err := m.unbindAndReport(ctx, inputs); err != nil {
 		return err
 	}
 	for range 2 { // An event on its way from a tier to the work queue is in neither.
@@ -63,15 +66,15 @@ func (m *Manager) remains(ctx context.Context, route webhook.Route) ([]string, [
 	if err != nil {
 		return nil, nil, err
 	}
-	if found == nil {
-		found = &inventory{bindings: t.Bindings, queues: append(possibleLanes(names), names.Replicas())}
-		for _, q := range t.Queues {
-			found.queues = append(found.queues, q.Name)
-		}
+	bindings, candidates := t.Bindings, append(possibleLanes(names), names.Replicas())
+	for _, q := range t.Queues {
+		candidates = append(candidates, q.Name)
 	}
-	named := slices.DeleteFunc(m.leftovers(found), func(q string) bool { return m.routeOf(q) != route.Name })
-	owned, err := m.existing(ctx, named)
-	inputs := slices.DeleteFunc(bindingsOf(found.bindings, names.Queue()), func(b rabbit.Binding) bool {
+	if found != nil {
+		bindings, candidates = found.bindings, slices.Sorted(maps.Keys(found.queues))
+	}
+	owned, err := m.existing(ctx, slices.DeleteFunc(candidates, func(q string) bool { return m.routeOf(q) != route.Name }))
+	inputs := slices.DeleteFunc(bindingsOf(bindings, names.Queue()), func(b rabbit.Binding) bool {
 		return b.Exchange == names.DLX()
 	})
 	return owned, inputs, err
@@ -108,17 +111,18 @@ func (m *Manager) remove(ctx context.Context, names rabbit.Names, owned []string
 	inner := slices.DeleteFunc(m.wanted(webhook.Route{Name: names.Route}).Bindings, func(b rabbit.Binding) bool {
 		return !slices.Contains(last, b.Queue)
 	})
-	if err := queues.Unbind(ctx, m.Conn, inner...); err != nil {
+	if err := m.unbind(ctx, inner...); err != nil {
 		return err
 	}
-	if err := queues.DeleteUnusedExchange(ctx, m.Conn, names.DLX()); err != nil {
+	ifUnused := func(ch *amqp.Channel) error { return ch.ExchangeDelete(names.DLX(), true, false) }
+	if err := m.Conn.Ask(ctx, "exchange "+names.DLX(), ifUnused); err != nil {
 		return errors.Join(m.bind(ctx, inner...), fmt.Errorf("exchange %s: %w. If the route has other tiers, "+
 			"name its schedule with --retry, or set WEBHOOKS_MANAGEMENT_URL", names.DLX(), err))
 	}
 	if err := m.delete(ctx, last); err != nil {
 		return err
 	}
-	return queues.DeleteExchange(ctx, m.Conn, names.LaneExchange())
+	return m.deleteExchange(ctx, names.LaneExchange())
 }
 
 func (m *Manager) delete(ctx context.Context, owned []string) error {

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"example.com/webhooks/internal/ops/queues"
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/wait"
 	"example.com/webhooks/internal/webhook"
@@ -25,11 +27,13 @@ const (
 
 // Manager runs the topology commands on one namespace.
 type Manager struct {
-	Conn     *rabbit.Connection
-	Broker   rabbit.Settings
-	Settings Settings
-	Defined  []webhook.Route // every route in the settings, whichever of them a command is about
-	Report   func(Finding)   // is told of each difference that is found and each step that is taken
+	Conn      *rabbit.Connection
+	Publisher *rabbit.Publisher // for the copies of a move, on a connection of its own
+	Broker    rabbit.Settings
+	Settings  Settings
+	Log       *slog.Logger
+	Defined   []webhook.Route // every route in the settings, whichever of them a command is about
+	Report    func(Finding)   // is told of each difference that is found and each step that is taken
 }
 
 // Finding is one line of a command's output.
@@ -48,9 +52,17 @@ const (
 	Missing   Kind = "missing"
 	Differs   Kind = "differs"
 	Migrating Kind = "migrating"
-	Stale     Kind = "stale"     // a binding of an earlier MATCH
-	Leftover  Kind = "leftover"  // a queue or a binding that the settings do not name, and that no command removes unasked
-	Unchecked Kind = "unchecked" // no difference, but a limit on what could be seen
+	Stale     Kind = "stale"    // a binding of an earlier MATCH
+	Leftover  Kind = "leftover" // a queue or a binding that the settings do not name, and that no command removes unasked
+	Unsafe    Kind = "unsafe"   // a policy can drop events
+)
+
+// What is found, and is no difference.
+const (
+	Outdated  Kind = "outdated"  // a queue as an earlier release declared it, which workers accept
+	Caution   Kind = "caution"   // a policy can drop events, but not through anything that we do
+	Unchecked Kind = "unchecked" // a limit on what could be seen
+	Selected  Kind = "selected"  // events that a move would take
 )
 
 // What is done.
@@ -67,26 +79,33 @@ func (m *Manager) report(kind Kind, object, format string, args ...any) {
 	m.Report(Finding{Kind: kind, Object: object, Detail: fmt.Sprintf(format, args...)})
 }
 
-func describe(b rabbit.Binding) string {
-	return fmt.Sprintf("binding %s -> %s (%q)", b.Exchange, b.Queue, b.Key)
-}
-
-func (m *Manager) declare(ctx context.Context, t rabbit.Topology) error {
-	return m.Conn.Declare(ctx, rabbit.Builder{Topology: t})
-}
-
 func (m *Manager) bind(ctx context.Context, bindings ...rabbit.Binding) error {
-	return m.declare(ctx, rabbit.Topology{Bindings: bindings})
+	return m.Conn.Declare(ctx, rabbit.Topology{Bindings: bindings})
 }
 
-func (m *Manager) unbind(ctx context.Context, bindings []rabbit.Binding) error {
-	if err := queues.Unbind(ctx, m.Conn, bindings...); err != nil {
-		return err
-	}
+// unbind succeeds for a binding that does not exist, as the deletions do for their objects.
+func (m *Manager) unbind(ctx context.Context, bindings ...rabbit.Binding) error {
 	for _, b := range bindings {
-		m.report(Unbound, describe(b), "")
+		unbind := func(ch *amqp.Channel) error { return ch.QueueUnbind(b.Queue, b.Key, b.Exchange, nil) }
+		if err := m.Conn.Ask(ctx, b.String(), unbind); err != nil {
+			return fmt.Errorf("remove the %s: %w", b, err)
+		}
 	}
 	return nil
+}
+
+func (m *Manager) unbindAndReport(ctx context.Context, bindings []rabbit.Binding) error {
+	for _, b := range bindings {
+		if err := m.unbind(ctx, b); err != nil {
+			return err
+		}
+		m.report(Unbound, b.String(), "")
+	}
+	return nil
+}
+
+func (m *Manager) deleteExchange(ctx context.Context, name string) error {
+	return m.Conn.Ask(ctx, "exchange "+name, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) })
 }
 
 // wanted returns the topology of the routes. That of the unrouted events is always part of it.
