@@ -75,6 +75,16 @@ groups:
         annotations:
           summary: "No worker consumes route {{ $labels.route }}."
 
+      # A process with sources stays ready meanwhile. Without a broker every route is affected, which has its own alert.
+      - alert: WebhooksRouteNotConsuming
+        expr: |
+          min by (job, route) (webhooks_route_consuming) == 0
+          unless on (job) min by (job) (webhooks_broker_connected) == 0
+        for: 3m
+        labels: { severity: page }
+        annotations:
+          summary: "A worker cannot consume one of the queues of route {{ $labels.route }}."
+
       # The workers count the queues, so without one no other alert can fire.
       - alert: WebhooksNoWorker
         expr: absent(webhooks_store_up)

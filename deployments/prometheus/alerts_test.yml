@@ -127,6 +127,27 @@ tests:
         exp_samples:
           - { value: 1, labels: '{alertname="WebhooksNoConsumer", route="a"}' }
 
+  - name: one route cannot consume, and then the broker goes
+    interval: 1m
+    input_series:
+      - { series: 'webhooks_store_up{job="w"}', values: 1x120 }
+      - { series: 'webhooks_broker_connected{job="w"}', values: 1x19 0x10 }
+      - { series: 'webhooks_route_consuming{job="w", route="a", instance="1"}', values: 1 0 1x5 0x30 }
+      - { series: 'webhooks_route_consuming{job="w", route="a", instance="2"}', values: 1x19 0x10 }
+      - { series: 'webhooks_route_consuming{job="w", route="b"}', values: 1x19 0x10 }
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - { value: 1, labels: '{alertname="WebhooksRouteNotConsuming", route="a"}' }
+      - eval_time: 28m
+        expr: *firing
+        exp_samples:
+          - { value: 1, labels: '{alertname="WebhooksBrokerDown"}' }
+
   - name: the last worker goes
     interval: 1m
     input_series:
