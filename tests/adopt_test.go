@@ -81,6 +81,25 @@ func TestARouteSharesTheTeamsQueue(t *testing.T) {
 	}
 }
 
+func TestRestartsDoNotWearOutTheEventsOfTheTeamsQueue(t *testing.T) {
+	const events, limit = 10, 3
+	rig := billing(t, nil)
+	queue := rig.Namespace + "_invoices"
+	theirQueue(rig, queue, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(limit)})
+	withBilling(rig, harness.Env{"QUEUE": queue, "MATCH": ""})
+	rig.Broker.PublishN("", queue, events, numbered)
+	rig.Downstream.Handle(func(_ http.ResponseWriter, call harness.Call) { hold(call, nil) })
+
+	for restart := 1; restart <= limit+1; restart++ {
+		worker := rig.StartWith(harness.Env{"SHUTDOWN_GRACE": "0s"})
+		rig.Downstream.WaitCalls(restart * events)
+		stop(t, rig, worker)
+	}
+
+	rig.Broker.WaitDepth(rig.Name("billing"), events)
+	assert.Equal(t, queue, rig.Downstream.Calls()[limit*events].Header.Get("webhook-event"))
+}
+
 func TestTheTeamsExchangeOrQueueIsNeverDeclared(t *testing.T) {
 	rig := billing(t, nil)
 	for _, setting := range []string{"EXCHANGE", "QUEUE"} {

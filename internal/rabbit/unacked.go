@@ -32,7 +32,7 @@ type unacked struct {
 func (s *session) handOut(original amqp.Delivery) {
 	s.active.Store(true)
 	u := &unacked{session: s, original: original, arrivedAt: time.Now()}
-	if s.shortage.Load() != nil || !u.reserve(wireFootprint(&original)) {
+	if u.leaveAdoptedQueue() || s.shortage.Load() != nil || !u.reserve(wireFootprint(&original)) {
 		return
 	}
 	d := s.config.Names.Describe(&original)

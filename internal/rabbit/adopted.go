@@ -1,0 +1,30 @@
+package rabbit
+
+import (
+	"context"
+
+	"example.com/webhooks/internal/webhook"
+)
+
+// leaveAdoptedQueue moves an event that keeps being handed back from the team's own queue to the route's work queue,
+// and reports whether it did. Every restart counts against the delivery limit of that queue, which RabbitMQ 4 sets to
+// 20, and past which it drops the event. If the copy is not confirmed, the event runs from where it is.
+func (u *unacked) leaveAdoptedQueue() bool {
+	s := u.session
+	names, publisher := s.config.Names, s.config.Publisher
+	worn := u.original.Redelivered && u.handedBackTwice()
+	if !worn || names.Owns(s.queue) || publisher == nil || !publisher.Ready() {
+		return false
+	}
+	msg := Republish(&u.original)
+	msg.Headers[webhook.HeaderRoutingKey] = names.Describe(&u.original).RoutingKey
+	Fit(&msg, publisher.FrameMax())
+	ctx, cancel := context.WithTimeout(s.alive, slowAnswer)
+	defer cancel()
+	if err := publisher.SendOnce(ctx, []Outgoing{{names.DLX(), KeyWork, msg}})[0]; err != nil {
+		s.log.Warn("cannot move a redelivered event out of the adopted queue", "id", msg.MessageId, "error", err)
+		return false
+	}
+	_ = u.original.Ack(false) // it fails only with the channel, which the session reports
+	return true
+}
