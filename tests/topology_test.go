@@ -82,7 +82,9 @@ func TestPlanListsThroughTheManagementAPI(t *testing.T) {
 	rig.Env["MANAGEMENT_URL"] = testenv.ManagementURL(t) + "/#/queues"
 	rig.Route("old", nil)
 	topology(t, rig, "apply")
-	assert.NotContains(t, topology(t, rig, "plan", "--exit-code"), "unchecked")
+	harness.Eventually(t, "a plan with nothing unchecked", func() bool { // older brokers list policies only after a while
+		return !strings.Contains(topology(t, rig, "plan", "--exit-code"), "unchecked")
+	})
 
 	dropRoute(rig, "old", "billing")
 	withBilling(rig, harness.Env{"MATCH": "a.#,c.#", "RETRY": "200ms"})

@@ -44,12 +44,12 @@ func (m *Manager) declareRoutes(ctx context.Context, routes ...webhook.Route) er
 			return err
 		}
 	}
-	return m.complete(ctx, m.wanted(routes...))
+	return m.declareMissing(ctx, m.wanted(routes...))
 }
 
-// complete declares the topology, but leaves alone what is right already, perhaps through a policy. Declaring the rest
+// declareMissing declares the topology, but leaves alone what is right already, perhaps through a policy. Declaring the rest
 // brings out whatever is wrong with it.
-func (m *Manager) complete(ctx context.Context, t rabbit.Topology) error {
+func (m *Manager) declareMissing(ctx context.Context, t rabbit.Topology) error {
 	right := func(f Finding, err error) bool { return err == nil && f.Kind == Matches }
 	t.Exchanges = slices.DeleteFunc(t.Exchanges, func(e rabbit.Exchange) bool { return right(m.compareExchange(ctx, e)) })
 	t.Queues = slices.DeleteFunc(t.Queues, func(q rabbit.Queue) bool { return right(m.compareQueue(ctx, q)) })

@@ -52,7 +52,7 @@ func (m *Manager) Migrate(ctx context.Context, route webhook.Route, options Migr
 	if err := m.Conn.CheckLanes(ctx, names, route.Policy); err != nil {
 		return err // it has finished what a run with another LANES began
 	}
-	if err := m.completeRoute(ctx, route, nil); err != nil {
+	if err := m.declareRouteExcept(ctx, route, nil); err != nil {
 		return err
 	}
 	if route.Lanes <= 1 {
@@ -113,7 +113,7 @@ func (m *Manager) rebuildsFor(ctx context.Context, route webhook.Route, options 
 
 // lanesOf returns the part of a route's topology that is its lanes and their exchange.
 func lanesOf(t rabbit.Topology, names rabbit.Names, lanes []string) rabbit.Topology {
-	t = only(t, func(q rabbit.Queue) bool { return slices.Contains(lanes, q.Name) })
+	t = queuesWhere(t, func(q rabbit.Queue) bool { return slices.Contains(lanes, q.Name) })
 	t.Exchanges = slices.DeleteFunc(slices.Clone(t.Exchanges), func(e rabbit.Exchange) bool {
 		return e.Name != names.LaneExchange()
 	})
@@ -147,15 +147,15 @@ func (m *Manager) begin(ctx context.Context, route webhook.Route, rebuilds []*re
 		m.report(Unchecked, "bindings", "any that the settings do not name go with the old queues")
 	}
 
-	if err := m.completeRoute(ctx, route, touched); err != nil {
+	if err := m.declareRouteExcept(ctx, route, touched); err != nil {
 		return err
 	}
 	return m.mark(ctx, names.Migration())
 }
 
-// completeRoute declares what the route lacks, except for these queues.
-func (m *Manager) completeRoute(ctx context.Context, route webhook.Route, except []string) error {
-	return m.complete(ctx, only(m.wanted(route), func(q rabbit.Queue) bool {
+// declareRouteExcept declares what the route lacks, except for these queues.
+func (m *Manager) declareRouteExcept(ctx context.Context, route webhook.Route, except []string) error {
+	return m.declareMissing(ctx, queuesWhere(m.wanted(route), func(q rabbit.Queue) bool {
 		return q.Route == route.Name && !slices.Contains(except, q.Name)
 	}))
 }

@@ -3,17 +3,13 @@ package topology
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
@@ -53,91 +49,13 @@ func (r *rebuild) name(suffix string) string { return r.queue.Name + suffix }
 func (r *rebuild) heldQueue() string         { return r.name(heldSuffix) }
 func (r *rebuild) detour() string            { return r.name(detourSuffix) }
 
-func (r *rebuild) direct() rabbit.Binding {
+func (r *rebuild) switchToQueue() rabbit.Binding {
 	return rabbit.Binding{Exchange: r.name(switchSuffix), Queue: r.queue.Name}
 }
 
-const (
-	// moveWindow is how many events are taken from a queue at once, unless the route's workers take more.
-	moveWindow = 1024
-	// maxPasses ends the emptying of a queue that something keeps filling.
-	maxPasses = 20
-)
-
-// destination says where an event goes next. With false it stays, and so do those behind it.
-type destination = func(*queues.Message) (rabbit.Outgoing, bool)
-
-// toHeld sends an event to the held queue. One that came through a stale binding is parked instead, as a worker would
-// park it, since its copy no longer shows how it came.
-func (r *rebuild) toHeld(original *queues.Message) (rabbit.Outgoing, bool) {
-	out, d := r.copyTo(r.heldQueue(), original)
-	routed := original.Exchange == cmp.Or(r.policy.Exchange, r.names.Exchange()) && original.Headers["CC"] == nil
-	if r.isWork && routed && !r.policy.Match.Match(d.RoutingKey) {
-		now := time.Now().UTC()
-		history, _ := json.Marshal([]delivery.Failure{{ //nolint:errchkjson // its time comes from the clock
-			Time: now, Parked: webhook.Unmatched,
-			Error: fmt.Sprintf("a stale binding delivered an event that MATCH (%v) does not cover", r.policy.Match),
-		}})
-		out = rabbit.Outgoing{Key: r.names.DLQ(), Message: rabbit.Republish(original)}
-		maps.Copy(out.Message.Headers, rabbit.Arguments{
-			webhook.HeaderRoutingKey: d.RoutingKey, webhook.HeaderReason: string(webhook.Unmatched),
-			webhook.HeaderParkedAt: now.Format(time.RFC3339Nano), webhook.HeaderHistory: string(history),
-		})
-	}
-	return out, true
-}
-
-// toNew sends an event to the new queue, or straight to its lane if it has one.
-func (r *rebuild) toNew(original *queues.Message) (rabbit.Outgoing, bool) {
-	out, d := r.copyTo(r.queue.Name, original)
-	if r.policy.Lanes <= 1 {
-		return out, true
-	}
-	if event, err := (rabbit.Marshaler{}).Unmarshal(*original); err == nil {
-		if orderKey := delivery.Identify(d, event, r.names.Route, r.policy).OrderKey; orderKey != "" {
-			out.Exchange, out.Key = r.names.LaneExchange(), strconv.Itoa(delivery.LaneOf(orderKey, r.policy.Lanes))
-		}
-	}
-	return out, true
-}
-
-func (r *rebuild) copyTo(queue string, original *queues.Message) (rabbit.Outgoing, delivery.Delivery) {
-	d := r.names.Describe(original)
-	out := copyTo(queue, d.RoutingKey, original)
-	if d.Redelivered && r.policy.Ordered() {
-		out.Message.Headers[webhook.HeaderRedelivered] = "true" // so that the worker looks for its budget in the store
-	}
-	return out, d
-}
-
-// move moves the events that wait in a queue now.
-func (r *rebuild) move(ctx context.Context, from string, to destination) (int, error) {
-	moved, err := r.mover(r.names, to).MoveHead(ctx, from, max(moveWindow, rabbit.Prefetch(r.policy)))
-	if err != nil {
-		err = fmt.Errorf("move the events of %s: %w", from, err)
-	}
-	return moved, err
-}
-
-// empty moves events until the queue stays empty.
-func (r *rebuild) empty(ctx context.Context, from string, to destination) (total int, err error) {
-	for pass := range maxPasses {
-		moved, err := r.move(ctx, from, to)
-		total += moved
-		if err != nil || moved == 0 && pass > 0 {
-			return total, err
-		}
-		if err := settle(ctx); err != nil {
-			return total, err
-		}
-	}
-	return total, fmt.Errorf("events keep arriving in %s, through a binding that the settings do not name or by the "+
-		"queue's name: remove that binding, or stop that producer", from)
-}
-
-// strict reports whether no event may be left on the detour when the producers are switched back. With several lanes
+// needsGap reports whether no event may be left on the detour when the producers are switched back. With several lanes
 // one may: it goes straight to its lane, and so stays ahead of the work queue.
-func (r *rebuild) strict() bool {
+func (r *rebuild) needsGap() bool {
 	return r.policy.Ordered() && r.policy.Lanes == 1 && !r.options.AllowOvertaking
 }
 
@@ -148,22 +66,22 @@ var (
 )
 
 func (r *rebuild) run(ctx context.Context) error {
-	if err := r.scaffold(ctx); err != nil {
+	if err := r.declareTemporary(ctx); err != nil {
 		return err
 	}
 	for {
 		err := steps(ctx,
-			r.unless(refillingSuffix, r.divert, r.replace, r.marking(refillingSuffix)),
-			r.unless(switchingSuffix, r.refill, r.marking(switchingSuffix), r.catchUp),
+			r.unlessMarked(refillingSuffix, r.divert, r.replace, r.marking(refillingSuffix)),
+			r.unlessMarked(switchingSuffix, r.refill, r.marking(switchingSuffix), r.catchUp),
 			r.switchBack,
 		)
 		if err == nil {
-			return r.clear(ctx)
+			return r.cleanUp(ctx)
 		}
 		if !errors.Is(err, errOvertaken) {
 			return err
 		}
-		if err := r.takeBack(ctx); err != nil {
+		if err := r.undoRefill(ctx); err != nil {
 			return err
 		}
 	}
@@ -181,8 +99,8 @@ func steps(ctx context.Context, list ...step) error {
 	return nil
 }
 
-// unless skips the steps when an earlier run has set the mark.
-func (r *rebuild) unless(suffix string, list ...step) step {
+// unlessMarked skips the steps when an earlier run has set the mark.
+func (r *rebuild) unlessMarked(suffix string, list ...step) step {
 	return func(ctx context.Context) error {
 		if done, err := r.Conn.HasExchange(ctx, r.name(suffix)); done || err != nil {
 			return err
@@ -195,8 +113,8 @@ func (r *rebuild) marking(suffix string) step {
 	return func(ctx context.Context) error { return r.mark(ctx, r.name(suffix)) }
 }
 
-// scaffold declares the held queue last. Once that exists the switch may have been thrown, and must not be set again.
-func (r *rebuild) scaffold(ctx context.Context) error {
+// declareTemporary declares the held queue last. Once that exists the switch may have been thrown, and must not be set again.
+func (r *rebuild) declareTemporary(ctx context.Context) error {
 	t := rabbit.Topology{
 		Exchanges: []rabbit.Exchange{
 			{Name: r.detour(), Kind: "fanout"},
@@ -209,7 +127,7 @@ func (r *rebuild) scaffold(ctx context.Context) error {
 		t.Queues = append(t.Queues, r.queue)
 	}
 	if !r.resumed {
-		t.Bindings = append(t.Bindings, r.direct())
+		t.Bindings = append(t.Bindings, r.switchToQueue())
 	}
 	if err := r.Conn.Declare(ctx, t); err != nil {
 		return err
@@ -241,7 +159,7 @@ func (r *rebuild) divert(ctx context.Context) error {
 		return err
 	}
 	r.stale = nil
-	return r.unbind(ctx, r.direct())
+	return r.unbind(ctx, r.switchToQueue())
 }
 
 // replace holds the old queues' events, oldest first, and puts empty new queues in their place.
@@ -284,8 +202,8 @@ func (r *rebuild) refill(ctx context.Context) error {
 // catchUp moves what is on the detour, for as long as it takes to find that empty if the order depends on it.
 func (r *rebuild) catchUp(ctx context.Context) error {
 	r.deadline = cmp.Or(r.deadline, time.Now().Add(r.options.Patience))
-	for pass := 0; r.strict() || pass < maxPasses; pass++ {
-		if r.strict() && !time.Now().Before(r.deadline) {
+	for pass := 0; r.needsGap() || pass < maxPasses; pass++ {
+		if r.needsGap() && !time.Now().Before(r.deadline) {
 			return errors.Join(errTooBusy, r.deleteExchange(ctx, r.name(switchingSuffix)))
 		}
 		if moved, err := r.move(ctx, r.detour(), r.toNew); moved == 0 || err != nil {
@@ -297,24 +215,24 @@ func (r *rebuild) catchUp(ctx context.Context) error {
 
 // switchBack lets the producers feed the new queue, and brings in the events that just missed it.
 func (r *rebuild) switchBack(ctx context.Context) error {
-	if err := errors.Join(r.bind(ctx, r.direct()), settle(ctx)); err != nil {
+	if err := errors.Join(r.bind(ctx, r.switchToQueue()), settle(ctx)); err != nil {
 		return err
 	}
 	late, lateErr := r.Conn.Inspect(ctx, r.detour())
-	held, heldErr := r.Conn.Inspect(ctx, r.heldQueue()) // not empty if a run died in takeBack
+	held, heldErr := r.Conn.Inspect(ctx, r.heldQueue()) // not empty if a run died in undoRefill
 	if err := errors.Join(lateErr, heldErr); err != nil {
 		return err
 	}
-	if held.Ready > 0 || late.Ready > 0 && r.strict() {
+	if held.Ready > 0 || late.Ready > 0 && r.needsGap() {
 		return errOvertaken
 	}
 	_, err := r.empty(ctx, r.detour(), r.toNew)
 	return err
 }
 
-// takeBack holds again, in order, all that is older than the producers' first event in the new queue. That leaves the
+// undoRefill holds again, in order, all that is older than the producers' first event in the new queue. That leaves the
 // queue as the old one was, and the rebuild can start over.
-func (r *rebuild) takeBack(ctx context.Context) error {
+func (r *rebuild) undoRefill(ctx context.Context) error {
 	_, err := r.move(ctx, r.queue.Name, func(original *queues.Message) (rabbit.Outgoing, bool) {
 		out, _ := r.toHeld(original)
 		return out, original.Exchange == "" // a producer's event has come through an exchange
@@ -328,8 +246,8 @@ func (r *rebuild) takeBack(ctx context.Context) error {
 	return r.deleteExchange(ctx, r.name(refillingSuffix))
 }
 
-// clear binds the inputs directly again. The held queue goes last, since it tells a later run that work is left.
-func (r *rebuild) clear(ctx context.Context) error {
+// cleanUp binds the inputs directly again. The held queue goes last, since it tells a later run that work is left.
+func (r *rebuild) cleanUp(ctx context.Context) error {
 	if err := errors.Join(r.bind(ctx, r.inputs...), settle(ctx)); err != nil {
 		return err
 	}

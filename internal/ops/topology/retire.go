@@ -29,7 +29,7 @@ func (m *Manager) Retire(ctx context.Context, route webhook.Route) error {
 	if err := m.Conn.CheckMigration(ctx, names); err != nil {
 		return err
 	}
-	owned, inputs, err := m.remains(ctx, route)
+	owned, inputs, err := m.queuesAndInputs(ctx, route)
 	if err != nil {
 		return err
 	}
@@ -59,8 +59,8 @@ func (m *Manager) Retire(ctx context.Context, route webhook.Route) error {
 	return m.remove(ctx, names, owned)
 }
 
-// remains returns the route's queues, and the bindings that feed it from outside.
-func (m *Manager) remains(ctx context.Context, route webhook.Route) ([]string, []rabbit.Binding, error) {
+// queuesAndInputs returns the route's queues, and the bindings that feed it from outside.
+func (m *Manager) queuesAndInputs(ctx context.Context, route webhook.Route) ([]string, []rabbit.Binding, error) {
 	names, t := m.Broker.Names(route.Name), m.wanted(route)
 	found, err := m.list(ctx)
 	if err != nil {

@@ -123,8 +123,8 @@ func withUnrouted(routes []webhook.Route) []webhook.Route {
 	return append(slices.Clip(routes), webhook.Route{Name: webhook.Unrouted})
 }
 
-// only returns the topology's exchanges, the chosen queues, and the bindings of those.
-func only(t rabbit.Topology, chosen func(rabbit.Queue) bool) rabbit.Topology {
+// queuesWhere returns the topology's exchanges, the chosen queues, and the bindings of those.
+func queuesWhere(t rabbit.Topology, chosen func(rabbit.Queue) bool) rabbit.Topology {
 	part := rabbit.Topology{Exchanges: t.Exchanges}
 	for _, q := range t.Queues {
 		if chosen(q) {
