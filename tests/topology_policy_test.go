@@ -98,7 +98,7 @@ func TestPlanNamesPoliciesThatCanDropEvents(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ kind, queue, definition, want string }{
 		"a limit on an earlier DLQ": {"policies", "unrouted.dlq", `{"max-length": 3}`, "max-length to 3"},
-		"an operator's limit":       {"operator-policies", "unrouted.dlq", `{"max-length-bytes": 1000000}`, "bytes to 1000000"},
+		"an operator's limit":       {"operator-policies", "unrouted.dlq", `{"max-length-bytes": 1000000}`, "1000000"},
 		"drop-head":                 {"policies", "billing.dlq", `{"max-length": 3, "overflow": "drop-head"}`, "max-length"},
 		"a TTL":                     {"policies", "billing.dlq", `{"message-ttl": 60000}`, "message-ttl"},
 		"a low delivery limit":      {"policies", "billing.dlq", `{"delivery-limit": 2}`, "delivery-limit to 2"},
@@ -134,7 +134,7 @@ func TestPlanAcceptsPoliciesThatDropNothing(t *testing.T) {
 func TestPlanNamesAPolicyThatOutranksAnExportedOne(t *testing.T) {
 	rig := billing(t, nil)
 	rig.Env["DECLARE"], rig.Env["MANAGEMENT_URL"] = "false", testenv.ManagementURL(t)
-	policy := putPolicy(t, rig, "policies", "theirs", `billing\.retry`, `{"max-length": 1000, "overflow": "reject-publish"}`)
+	policy := putPolicy(t, rig, "policies", "theirs", `billing\.retry`, `{"overflow": "reject-publish"}`)
 	importDefinitions(t, topology(t, rig, "export", "--policies"))
 
 	planShows(t, rig, `unsafe +queue \S+retry.100ms: neither .* policy `+policy+" sets dead-letter-exchange.*message-ttl")

@@ -42,7 +42,8 @@ func TestADeletedAdoptedQueueStopsNothingElse(t *testing.T) {
 	rig := billing(t, nil)
 	_, queue := theirExchange(rig, "topic")
 	rig.Route("adopter", harness.Env{"QUEUE": queue, "MATCH": ""})
-	rig.Env["SOURCES"], rig.Env["SOURCE_SHOP_PROVIDER"], rig.Env["SOURCE_SHOP_SECRETS"] = "shop", "gitlab", "token-of-the-shop"
+	rig.Env["SOURCES"], rig.Env["SOURCE_SHOP_PROVIDER"] = "shop", "gitlab"
+	rig.Env["SOURCE_SHOP_SECRETS"] = "token-of-the-shop"
 	rig.Downstream.Answer(http.StatusBadRequest)
 	worker := rig.Start()
 	worker.WaitMetric(1, "route_consuming", `"adopter"`)

@@ -63,7 +63,9 @@ func topologyMigrateCommand() *cobra.Command {
 
 func moveInto(cmd *cobra.Command, m *topology.Manager, route webhook.Route, from topology.Source, yes bool) error {
 	if !yes && !from.DryRun {
-		selected, err := m.MoveInto(cmd.Context(), route, topology.Source{Queue: from.Queue, Parked: from.Parked, DryRun: true})
+		preview := from
+		preview.DryRun = true
+		selected, err := m.MoveInto(cmd.Context(), route, preview)
 		if err != nil || selected == 0 {
 			return err
 		}

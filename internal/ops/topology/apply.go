@@ -47,8 +47,8 @@ func (m *Manager) declareRoutes(ctx context.Context, routes ...webhook.Route) er
 	return m.declareMissing(ctx, m.wanted(routes...))
 }
 
-// declareMissing declares the topology, but leaves alone what is right already, perhaps through a policy. Declaring the rest
-// brings out whatever is wrong with it.
+// declareMissing declares the topology, but leaves alone what is right already, perhaps through a policy.
+// Declaring the rest brings out whatever is wrong with it.
 func (m *Manager) declareMissing(ctx context.Context, t rabbit.Topology) error {
 	right := func(f Finding, err error) bool { return err == nil && f.Kind == Matches }
 	t.Exchanges = slices.DeleteFunc(t.Exchanges, func(e rabbit.Exchange) bool { return right(m.compareExchange(ctx, e)) })

@@ -24,7 +24,7 @@ type Source struct {
 func (m *Manager) MoveInto(ctx context.Context, route webhook.Route, from Source) (int, error) {
 	names, owner := m.Broker.Names(route.Name), m.Broker.Names(cmp.Or(m.routeOf(from.Queue), route.Name))
 	if m.routeOf(from.Queue) == route.Name && !names.IsTier(from.Queue) {
-		return 0, fmt.Errorf("%s is one of the route's own queues; `webhooks dlq replay` runs parked events again", from.Queue)
+		return 0, fmt.Errorf("%s is one of the route's own queues; `webhooks dlq replay` reruns parked events", from.Queue)
 	}
 	unlock, err := m.lockReaders(ctx, owner)
 	if err != nil {

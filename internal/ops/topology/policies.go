@@ -63,12 +63,12 @@ func (m *Manager) planPolicies(wanted rabbit.Queue, q listedQueue) {
 		if limit, _ := policy["delivery-limit"].(float64); limit >= leastDeliveryLimit {
 			warn(Caution, "delivery-limit", "an event that other programs read that often is dropped; our commands renew it")
 		} else if limit >= 0 {
-			warn(Unsafe, "delivery-limit", fmt.Sprintf("reading the queue can drop events: allow %d or more", leastDeliveryLimit))
+			warn(Unsafe, "delivery-limit", fmt.Sprintf("reading can drop events: allow %d or more", leastDeliveryLimit))
 		}
 	}
 
 	// A queue from `export --policies` has lost its policy if another outranks that.
-	if _, needed := splitPolicy(wanted.Arguments); len(q.Arguments) <= len(wanted.Arguments)-len(needed) && !m.Broker.Declare {
+	if fixed, needed := splitPolicy(wanted.Arguments); len(q.Arguments) <= len(fixed) && !m.Broker.Declare {
 		lacking := slices.DeleteFunc(slices.Sorted(maps.Keys(needed)), func(name string) bool {
 			return setting(name) != nil || name == "overflow" && wanted.Earlier != nil
 		})

@@ -113,7 +113,7 @@ func (r *rebuild) marking(suffix string) step {
 	return func(ctx context.Context) error { return r.mark(ctx, r.name(suffix)) }
 }
 
-// declareTemporary declares the held queue last. Once that exists the switch may have been thrown, and must not be set again.
+// declareTemporary declares the held queue last. Once that exists the switch may have been thrown, and must stay so.
 func (r *rebuild) declareTemporary(ctx context.Context) error {
 	t := rabbit.Topology{
 		Exchanges: []rabbit.Exchange{
