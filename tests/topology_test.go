@@ -82,7 +82,9 @@ func TestPlanListsThroughTheManagementAPI(t *testing.T) {
 	rig.Env["MANAGEMENT_URL"] = testenv.ManagementURL(t) + "/#/queues"
 	rig.Route("old", nil)
 	topology(t, rig, "apply")
-	assert.NotContains(t, topology(t, rig, "plan", "--exit-code"), "unchecked")
+	harness.Eventually(t, "a plan with nothing unchecked", func() bool { // older brokers list policies only after a while
+		return !strings.Contains(topology(t, rig, "plan", "--exit-code"), "unchecked")
+	})
 
 	dropRoute(rig, "old", "billing")
 	withBilling(rig, harness.Env{"MATCH": "a.#,c.#", "RETRY": "200ms"})
@@ -204,8 +206,8 @@ func TestRetireUnbindsAndDeletesOnlyEmptyQueues(t *testing.T) {
 
 			// Renaming: its successor takes the events.
 			rig.Route("invoices", harness.Env{"MATCH": "invoice.*", "RETRY": "none"})
-			topology(t, rig, "migrate", "--route", "invoices", "--from", rig.Name("billing"))
-			topology(t, rig, "migrate", "--route", "invoices", "--from", rig.Name("billing.dlq"), "--parked")
+			topology(t, rig, "migrate", "--route", "invoices", "--from", rig.Name("billing"), "--yes")
+			topology(t, rig, "migrate", "--route", "invoices", "--from", rig.Name("billing.dlq"), "--parked", "-y")
 			assert.Equal(t, map[string]any{"parked": "poison"}, reasons(rig.Parked("invoices", 1)))
 			assert.Equal(t, "waiting", rig.Broker.Peek(rig.Name("invoices"), 1)[0].MessageId)
 			if how == "named" {

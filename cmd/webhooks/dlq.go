@@ -51,6 +51,8 @@ func newDLQRun(cmd *cobra.Command, routeHelp string, run func(r *dlqRun, args []
 		switch err = run(r, args); {
 		case errors.Is(err, queues.ErrNoQueue):
 			return fmt.Errorf("%w: check the route's name and WEBHOOKS_NAMESPACE", err)
+		case errors.Is(err, dlq.ErrSeveralRoutes):
+			return usagef("%w: choose with --route", err)
 		case errors.Is(err, context.Canceled):
 			return errors.New("interrupted; nothing is lost")
 		}
@@ -83,7 +85,7 @@ func (r *dlqRun) routes() ([]string, error) {
 	if r.route != "" {
 		return []string{r.route}, nil
 	}
-	routes, err := r.client.Routes(r.Context())
+	routes, err := r.client.Declared(r.Context())
 	if err == nil {
 		r.notef("Reading %s. For any other route, use --route.", strings.Join(routes, ", "))
 	}
@@ -132,6 +134,11 @@ func (r *dlqRun) confirm(s *dlq.Selection, format string, args ...any) error {
 	if len(groups) > most {
 		r.notef("...and %d smaller groups.", len(groups)-most)
 	}
+	return ask(r.Command, format, args...)
+}
+
+// ask puts a question to the person, and fails unless the answer is yes.
+func ask(r *cobra.Command, format string, args ...any) error {
 	fmt.Fprint(r.ErrOrStderr(), safe(fmt.Sprintf(format, args...)), " [y/N] ")
 	answers := make(chan string, 1)
 	go func() { // a read from a terminal cannot be cancelled, so Ctrl-C leaves it behind

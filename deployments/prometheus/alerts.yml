@@ -29,8 +29,12 @@ groups:
         annotations:
           summary: "Route {{ $labels.route }} has {{ $value }} parked events."
 
+      # The age starts again with the process, so a DLQ that has not shrunk for a day counts too.
       - alert: WebhooksDeadLetterTooOld
-        expr: last_over_time(route:webhooks_dlq_oldest_age_seconds:max[30m]) > 24 * 3600
+        expr: |
+          last_over_time(route:webhooks_dlq_oldest_age_seconds:max[30m]) > 24 * 3600
+          or last_over_time(route:webhooks_parked_events:max[30m] offset 1d) > 0
+            and resets(route:webhooks_parked_events:max[1d]) == 0
         for: 5m
         labels: { severity: ticket }
         annotations:
@@ -70,6 +74,16 @@ groups:
         labels: { severity: page }
         annotations:
           summary: "No worker consumes route {{ $labels.route }}."
+
+      # A process with sources stays ready meanwhile. Without a broker every route is affected, which has its own alert.
+      - alert: WebhooksRouteNotConsuming
+        expr: |
+          min by (job, route) (webhooks_route_consuming) == 0
+          unless on (job) min by (job) (webhooks_broker_connected) == 0
+        for: 3m
+        labels: { severity: page }
+        annotations:
+          summary: "A worker cannot consume one of the queues of route {{ $labels.route }}."
 
       # The workers count the queues, so without one no other alert can fire.
       - alert: WebhooksNoWorker
@@ -164,9 +178,9 @@ groups:
 
       - alert: WebhooksIngressRefusing
         expr: |
-          sum by (job, source) (rate(webhooks_ingress_requests_total{source!="", code=~"401|413|5.."}[15m]))
+          sum by (job, source) (rate(webhooks_ingress_requests_total{code=~"401|413|5.."}[15m]))
             > 0.1 * sum by (job, source) (rate(webhooks_ingress_requests_total[15m]))
         for: 15m
         labels: { severity: ticket }
         annotations:
-          summary: "Source {{ $labels.source }} refuses over a tenth of its requests."
+          summary: "{{ with $labels.source }}Source {{ . }}{{ else }}The ingress{{ end }} refuses over a tenth of its requests."

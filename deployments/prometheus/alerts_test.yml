@@ -43,6 +43,20 @@ tests:
         exp_samples:
           - { value: 1, labels: '{alertname="WebhooksDeadLetterTooOld", route="a"}' }
 
+  - name: a dead letter grows old through restarts, unless its DLQ was emptied meanwhile
+    interval: 5m
+    input_series:
+      - { series: 'webhooks_queue_parked_events{job="w", route="kept"}', values: 1x100 2x200 }
+      - { series: 'webhooks_queue_parked_events{job="w", route="emptied"}', values: 1x100 0 1x199 }
+    promql_expr_test:
+      - eval_time: 23h
+        expr: &tooOld count by (route) (ALERTS{alertname="WebhooksDeadLetterTooOld", alertstate="firing"})
+        exp_samples: []
+      - eval_time: 24h30m
+        expr: *tooOld
+        exp_samples:
+          - { value: 1, labels: '{route="kept"}' }
+
   - name: a DLQ shrinks by a purge, a replay, a purge after one replay, and a replay into a paused route
     interval: 1m
     input_series:
@@ -112,6 +126,27 @@ tests:
         expr: *firing
         exp_samples:
           - { value: 1, labels: '{alertname="WebhooksNoConsumer", route="a"}' }
+
+  - name: one route cannot consume, and then the broker goes
+    interval: 1m
+    input_series:
+      - { series: 'webhooks_store_up{job="w"}', values: 1x120 }
+      - { series: 'webhooks_broker_connected{job="w"}', values: 1x19 0x10 }
+      - { series: 'webhooks_route_consuming{job="w", route="a", instance="1"}', values: 1 0 1x5 0x30 }
+      - { series: 'webhooks_route_consuming{job="w", route="a", instance="2"}', values: 1x19 0x10 }
+      - { series: 'webhooks_route_consuming{job="w", route="b"}', values: 1x19 0x10 }
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - { value: 1, labels: '{alertname="WebhooksRouteNotConsuming", route="a"}' }
+      - eval_time: 28m
+        expr: *firing
+        exp_samples:
+          - { value: 1, labels: '{alertname="WebhooksBrokerDown"}' }
 
   - name: the last worker goes
     interval: 1m

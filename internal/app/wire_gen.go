@@ -9,6 +9,8 @@ package app
 import (
 	"context"
 	"example.com/webhooks/internal/handlers"
+	"example.com/webhooks/internal/ops/console"
+	"example.com/webhooks/internal/ops/metrics"
 	"example.com/webhooks/internal/ops/tracing"
 	"github.com/prometheus/client_golang/prometheus"
 	"log/slog"
@@ -29,7 +31,7 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		return nil, nil, err
 	}
 	broker := newBroker(s, v, log)
-	watchedStore, cleanup3, err := newStore(s, log)
+	watchedStore, cleanup3, err := newStore(s, registry, log)
 	if err != nil {
 		cleanup2()
 		cleanup()
@@ -51,17 +53,8 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		cleanup()
 		return nil, nil, err
 	}
-	server, err := newIngress(s, broker, registry, tracer, log)
-	if err != nil {
-		cleanup4()
-		cleanup3()
-		cleanup2()
-		cleanup()
-		return nil, nil, err
-	}
 	health := newHealth(s, broker, worker, watchedStore)
-	queues := newQueueMetrics(s, registry, log)
-	console, cleanup5, err := newConsole(s, log)
+	server, err := newIngress(s, broker, health, registry, tracer, log)
 	if err != nil {
 		cleanup4()
 		cleanup3()
@@ -69,7 +62,21 @@ func New(ctx context.Context, s Settings, log *slog.Logger) (*App, func(), error
 		cleanup()
 		return nil, nil, err
 	}
-	httpServer := newAdmin(health, console, registry, log)
+	settings := s.Metrics
+	rabbitSettings := s.Broker
+	routes := definedRoutes(s)
+	queues := metrics.NewQueues(settings, rabbitSettings, routes, registry, log)
+	consoleSettings := s.Console
+	dlqSettings := s.DLQ
+	consoleConsole, cleanup5, err := console.New(consoleSettings, rabbitSettings, dlqSettings, routes, log)
+	if err != nil {
+		cleanup4()
+		cleanup3()
+		cleanup2()
+		cleanup()
+		return nil, nil, err
+	}
+	httpServer := newAdmin(health, consoleConsole, registry, log)
 	app := &App{
 		Settings: s,
 		Log:      log,

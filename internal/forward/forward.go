@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -21,7 +20,7 @@ type Endpoint struct {
 	address     string // host:port, the only part of the URL that an error may show
 	template    template
 	connections *connections
-	secrets     []string // what to mask in an answer
+	masker      settings.Masker
 }
 
 // New checks the settings and reads the proxy variables. It does not connect.
@@ -38,7 +37,7 @@ func New(s Settings) (*Endpoint, error) {
 		address:     addressOf(parsed.url),
 		template:    newTemplate(parsed, proxy),
 		connections: newConnections(proxy),
-		secrets:     secretsIn(parsed, proxy),
+		masker:      newMasker(parsed, proxy),
 	}, nil
 }
 
@@ -98,19 +97,20 @@ func (e *Endpoint) post(ctx context.Context, body webhook.Body, metadata message
 
 	c := new(call)
 	answer, err := c.do(ctx, pool.Transport, req, body.Bytes)
-	if err != nil && c.wasStale() && ctx.Err() == nil {
-		// That must cost no attempt. The other idle connections may be as dead, so the one resend gets a new one.
+	if err != nil && c.wasStale(err) && ctx.Err() == nil {
+		// That must cost no attempt. The pool's other connections may be stale too, so the one resend opens its own.
 		c = new(call)
 		answer, err = c.do(ctx, e.connections.unpooled, req, body.Bytes)
 	}
 	switch {
 	case err != nil:
-		return c.explain(ctx, e.address, err)
+		return c.markError(ctx, e.address, err)
 	case isSuccess(answer.status):
 		return nil
 	case answer.status == http.StatusMisdirectedRequest: // the connection leads to the wrong server
 		e.connections.replace(pool)
 	}
-	signatures := strings.Fields(strings.ReplaceAll(strings.Join(req.Header[headerSignature], " "), "v1,", ""))
-	return answer.failure(excerpt(string(answer.bodyStart), slices.Concat(e.secrets, spellings(signatures))))
+	signed := req.Header[headerSignature] //nolint:staticcheck // it is stored in lower case
+	signatures := strings.Fields(strings.ReplaceAll(strings.Join(signed, " "), "v1,", ""))
+	return answer.failure(excerpt(string(answer.bodyStart), e.masker.With(signatures...)))
 }

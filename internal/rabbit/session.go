@@ -40,6 +40,7 @@ type session struct {
 	held     atomic.Int32  // messages that the router has
 	active   atomic.Bool   // it has been given a message, so it is not a lane's standby
 	next     atomic.Pointer[plan]
+	shortage atomic.Pointer[shortage]
 
 	wanted context.Context // ends first: no new work should begin
 	unwant context.CancelFunc
@@ -113,6 +114,7 @@ func (s *session) start() (<-chan amqp.Delivery, error) {
 	if err := s.ch.Qos(s.prefetch, 0, false); err != nil {
 		return nil, err
 	}
+	defer s.conn.reportWait("queue " + s.queue)()
 	return s.ch.Consume(s.queue, consumerTag, false, false, false, false, s.config.Consume.Arguments)
 }
 

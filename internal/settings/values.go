@@ -4,12 +4,15 @@ import (
 	"encoding"
 	"fmt"
 	"net"
+	"net/url"
 	"reflect"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/caarlos0/env/v11"
+
+	"example.com/webhooks/internal/parse"
 )
 
 // Variable describes one setting.
@@ -28,27 +31,10 @@ func Describe(target any) []Variable {
 	return loader.variables
 }
 
-// Forms returns the names by which the variable can be set.
-func (v Variable) Forms() []string {
-	if v.Secret {
-		return []string{v.Name, v.Name + fileSuffix}
-	}
-	return []string{v.Name}
-}
-
 // parsers take values as people type them, where those of caarlos0/env are stricter or say less.
 var parsers = map[reflect.Type]env.ParserFunc{
-	reflect.TypeFor[time.Duration](): parseDuration,
+	reflect.TypeFor[time.Duration](): func(text string) (any, error) { return parse.Duration(text) },
 	reflect.TypeFor[bool]():          parseBool,
-	reflect.TypeFor[[]string]():      func(text string) (any, error) { return splitList(text), nil },
-}
-
-func parseDuration(text string) (any, error) {
-	duration, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
-	if err != nil {
-		return nil, fmt.Errorf("%q is not a duration such as 500ms, 30s, 5m or 48h", text)
-	}
-	return duration, nil
 }
 
 func parseBool(text string) (any, error) {
@@ -61,22 +47,22 @@ func parseBool(text string) (any, error) {
 	return nil, fmt.Errorf("%q is neither true nor false", text)
 }
 
-// IsAddress reports whether text is an address to listen on: host:port, or :port.
-func IsAddress(text string) bool {
-	_, port, splitErr := net.SplitHostPort(text)
-	_, portErr := strconv.ParseUint(port, 10, 16)
-	return splitErr == nil && portErr == nil
-}
+// Address is where a server listens: host:port, or :port for every interface.
+type Address string
 
-// splitList splits at commas and line breaks, as a _FILE often has one entry to a line.
-func splitList(text string) []string {
-	var items []string
-	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
+// UnmarshalText also reads a port alone, which keeps the default's host. So moving a loopback address to another port
+// does not open it to the network.
+func (a *Address) UnmarshalText(text []byte) error {
+	host, port, err := net.SplitHostPort(string(text))
+	if err != nil {
+		host, _, _ = net.SplitHostPort(string(*a))
+		port = string(text)
 	}
-	return items
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return fmt.Errorf("is %q, and must be a port, or an address such as 127.0.0.1:9090 or :9090", text)
+	}
+	*a = Address(net.JoinHostPort(host, port))
+	return nil
 }
 
 // format writes a value as it would be typed.
@@ -104,4 +90,33 @@ func format(content reflect.Value) string {
 		items[i] = format(content.Index(i))
 	}
 	return strings.Join(items, ",")
+}
+
+// showSecret returns what may be shown of a secret: of a URL its scheme and host, of anything else only that it is set.
+func showSecret(name, text string, field reflect.StructField, content reflect.Value) string {
+	switch {
+	case text == "" && content.IsZero():
+		return ""
+	case text == "" && field.Tag.Get("envDefault") != "":
+		return field.Tag.Get("envDefault") // it is in the source
+	case text == "" || !strings.HasSuffix(name, "URL"):
+		return Masked
+	}
+	entries := parse.List(text)
+	for i, entry := range entries {
+		address, err := url.Parse(entry)
+		// An @ after the host may end a password that was not encoded, whose start has been taken for the host.
+		if err != nil || address.Host == "" || strings.Contains(address.RequestURI()+address.Fragment, "@") {
+			return Masked
+		}
+		entries[i] = address.Scheme + "://"
+		if address.User != nil {
+			entries[i] += Masked + "@"
+		}
+		entries[i] += address.Host
+		if address.RequestURI() != "/" {
+			entries[i] += "/" + Masked
+		}
+	}
+	return strings.Join(entries, ",")
 }

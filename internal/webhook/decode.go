@@ -8,8 +8,12 @@ import (
 	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/go-faster/jx"
+	gojson "github.com/goccy/go-json"
 )
+
+// maxFastJSON is the largest document for goccy/go-json. It is about ten times as fast as encoding/json, but works on
+// a copy, which for large bodies would double the memory that they take.
+const maxFastJSON = 1 << 20
 
 var errNotJSON = errors.New("body is not valid JSON")
 
@@ -19,19 +23,30 @@ func (b Body) CheckJSON() error {
 	if err != nil {
 		return err
 	}
-	if !jx.Valid(document) {
-		return errNotJSON
+	if len(document) <= maxFastJSON && gojson.Valid(document) || json.Valid(document) {
+		return nil
 	}
-	return nil
+	return errNotJSON
 }
 
-func decode[T any](msg *message.Message, wanted shape) (data T, err error) {
+// unmarshal leaves every refusal to encoding/json, so that no event is parked over a difference between the two.
+func unmarshal[T any](document []byte) (T, error) {
+	var fast T
+	if len(document) <= maxFastJSON && gojson.Unmarshal(document, &fast) == nil {
+		return fast, nil
+	}
+	var standard T
+	err := json.Unmarshal(document, &standard)
+	return standard, err
+}
+
+func decode[T any](msg *message.Message) (data T, err error) {
 	document, err := AttemptOf(msg.Context()).BodyOf(msg).JSON()
 	if err != nil {
 		return data, err
 	}
-	if err := json.Unmarshal(wanted.cut(document), &data); err != nil {
-		return data, explain[T](err)
+	if data, err = unmarshal[T](document); err != nil {
+		return data, decodeError[T](err)
 	}
 	if value := reflect.ValueOf(&data).Elem(); value.Kind() == reflect.Pointer && value.IsNil() {
 		return data, errors.New("body is null")
@@ -48,8 +63,8 @@ func decode[T any](msg *message.Message, wanted shape) (data T, err error) {
 	return data, nil
 }
 
-// explain says why a document does not decode. Decoders' own messages quote the body, which must not be logged.
-func explain[T any](err error) error {
+// decodeError says why a document does not decode. Decoders' own messages quote the body, which must not be logged.
+func decodeError[T any](err error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("%w, at byte %d", errNotJSON, syntax.Offset)
 	}

@@ -9,15 +9,18 @@ import (
 	"embed"
 	"errors"
 	"html/template"
+	"log/slog"
 	"net/http"
 	"sync"
 	"time"
 
+	"github.com/google/wire"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
 	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/ops/queues"
+	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/settings"
 	"example.com/webhooks/internal/webhook"
 )
@@ -40,7 +43,6 @@ type Console struct {
 	http.Handler
 
 	client *dlq.Client
-	routes []webhook.Route
 	keys   []key
 
 	life    context.Context
@@ -50,14 +52,20 @@ type Console struct {
 	replays map[string]*replay // the latest of each route
 }
 
-// New returns a console for these routes, whose handlers it does not need. It takes over the client.
-func New(s Settings, client *dlq.Client, routes []webhook.Route) (*Console, error) {
+// Set is the console's wiring.
+var Set = wire.NewSet(New)
+
+// New returns a console for the routes, and the function that cancels its replays and waits for them. It connects to
+// the broker only once someone has signed in.
+func New(
+	s Settings, broker rabbit.Settings, rules dlq.Settings, routes dlq.Routes, log *slog.Logger,
+) (*Console, func(), error) {
 	keys, err := s.keys()
-	c := &Console{client: client, routes: routes, keys: keys, replays: map[string]*replay{}}
+	c := &Console{client: dlq.NewClient("console", broker, rules, routes, log), keys: keys, replays: map[string]*replay{}}
 	c.life, c.stop = context.WithCancel(context.Background())
 	if len(keys) == 0 {
 		c.Handler = http.NotFoundHandler()
-		return c, err
+		return c, c.close, err
 	}
 
 	mux := http.NewServeMux()
@@ -72,12 +80,11 @@ func New(s Settings, client *dlq.Client, routes []webhook.Route) (*Console, erro
 	mux.Handle("GET /console/routes/{route}/replay", c.signedIn(c.showReplay))
 	mux.Handle("POST /console/routes/{route}/replay", c.signedIn(c.startReplay))
 	mux.Handle("POST /console/routes/{route}/cancel", c.signedIn(c.cancelReplay))
-	c.Handler = guard(mux)
-	return c, nil
+	c.Handler = protect(mux)
+	return c, c.close, nil
 }
 
-// Close cancels the replays under way, and waits for them.
-func (c *Console) Close() {
+func (c *Console) close() {
 	c.mu.Lock()
 	c.stop()
 	c.mu.Unlock()
@@ -85,7 +92,8 @@ func (c *Console) Close() {
 	c.client.Conn.Close()
 }
 
-func guard(next http.Handler) http.Handler {
+// protect refuses cross-site posts and large forms, and forbids scripts, framing and caching.
+func protect(next http.Handler) http.Handler {
 	const maxForm = 64 << 10
 	next = http.MaxBytesHandler(http.NewCrossOriginProtection().Handler(next), maxForm)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -99,8 +107,8 @@ func guard(next http.Handler) http.Handler {
 	})
 }
 
-// visit is one request from someone who has signed in.
-type visit struct {
+// request is one request from someone who has signed in.
+type request struct {
 	*http.Request
 	w     http.ResponseWriter
 	user  string
@@ -114,55 +122,58 @@ type page struct {
 	Data                          any
 }
 
-// refusal is an answer that is the visitor's to act on.
-type refusal struct {
+// requestError says why a request is refused, and with which status.
+type requestError struct {
 	status int
 	text   string
 }
 
-func (r refusal) Error() string { return r.text }
+func (r requestError) Error() string { return r.text }
 
-func (c *Console) signedIn(handle func(visit) error) http.Handler {
+func (c *Console) signedIn(handle func(request) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		v := visit{Request: r, w: w, user: c.who(r), route: r.PathValue("route")}
+		req := request{Request: r, w: w, user: c.who(r), route: r.PathValue("route")}
 		var err error
 		switch {
-		case v.user == "" && r.Method == http.MethodGet:
+		case req.user == "" && r.Method == http.MethodGet:
 			c.askToSignIn(w, signInPage{Next: r.URL.RequestURI()})
-		case v.user == "":
+		case req.user == "":
 			c.askToSignIn(w, signInPage{Next: Path})
-		case v.route != "" && dlq.CheckRoute(v.route) != nil:
-			v.route, err = "", refusal{http.StatusNotFound, "No route can have that name."}
+		case req.route != "" && dlq.CheckRoute(req.route) != nil:
+			req.route, err = "", requestError{http.StatusNotFound, "No route can have that name."}
 		default:
-			err = handle(v)
+			err = handle(req)
 		}
 		if err != nil {
-			c.showError(v, err)
+			c.showError(req, err)
 		}
 	})
 }
 
-func (c *Console) showError(v visit, err error) {
-	status, p := http.StatusBadGateway, page{Title: "The broker did not answer", Data: settings.Scrub(err.Error())}
-	if r, ok := errors.AsType[refusal](err); ok {
+func (c *Console) showError(req request, err error) {
+	status, p := http.StatusBadGateway, page{Title: "The dead letters cannot be read", Data: settings.Scrub(err.Error())}
+	switch r, refused := errors.AsType[requestError](err); {
+	case refused:
 		status, p.Title = r.status, http.StatusText(r.status)
-	} else if errors.Is(err, queues.ErrNoQueue) {
+	case errors.Is(err, queues.ErrNoQueue):
 		status, p.Title = http.StatusNotFound, "No such route"
-	} else if errors.Is(err, dlq.ErrBusy) {
+	case errors.Is(err, dlq.ErrNoSuchField):
+		status, p.Title = http.StatusBadRequest, "No such field"
+	case errors.Is(err, dlq.ErrBusy):
 		status, p = http.StatusServiceUnavailable, page{Title: "Being read", Refresh: 1,
 			Data: "Someone else is reading or replaying these dead letters. This page will load when they are done."}
 	}
-	c.render(v, status, "notice", p)
+	c.render(req, status, "notice", p)
 }
 
-func (c *Console) show(v visit, name string, p page) error {
-	c.render(v, http.StatusOK, name, p)
+func (c *Console) show(req request, name string, p page) error {
+	c.render(req, http.StatusOK, name, p)
 	return nil
 }
 
-func (c *Console) render(v visit, status int, name string, p page) {
-	w := v.w
-	p.User, p.Route, p.Namespace = v.user, v.route, c.client.Broker.Namespace
+func (c *Console) render(req request, status int, name string, p page) {
+	w := req.w
+	p.User, p.Route, p.Namespace = req.user, req.route, c.client.Broker.Namespace
 	var out bytes.Buffer
 	if err := templates.ExecuteTemplate(&out, name+".html", p); err != nil {
 		c.client.Log.Error("cannot render a page of the console", "page", name, "error", err)

@@ -2,18 +2,17 @@ package dlq
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"example.com/webhooks/internal/parse"
 	"example.com/webhooks/internal/webhook"
 )
 
 // Filter picks dead letters. One must pass every field that is set; the zero value picks all.
 type Filter struct {
-	IDs     []string         // any of these
+	IDs     []string         // any of these; see [Letter.HasID]
 	Reasons []webhook.Reason // any of these
 	Types   webhook.Patterns // match the routing key, with or without its source
 	Error   string           // part of the error or of the downstream's answer, in any letter case
@@ -22,6 +21,9 @@ type Filter struct {
 	Until   time.Time        // parked before then
 	Group   string           // a [Group]'s key
 	Limit   int              // only the first so many
+
+	// Expect picks nothing. Like a field in Where, one that no dead letter has is an [ErrNoSuchField].
+	Expect []webhook.Field
 }
 
 // Condition asks that a field has a value.
@@ -34,13 +36,13 @@ type Condition struct {
 func (f Filter) Match(l *Letter) bool {
 	_, withoutSource, _ := strings.Cut(l.Type, ".")
 	switch {
-	case len(f.IDs) > 0 && !slices.Contains(f.IDs, l.ID),
+	case len(f.IDs) > 0 && !slices.ContainsFunc(f.IDs, l.HasID),
 		len(f.Reasons) > 0 && !slices.Contains(f.Reasons, l.Reason),
 		len(f.Types) > 0 && !f.Types.Match(l.Type) && (withoutSource == "" || !f.Types.Match(withoutSource)),
 		!f.Since.IsZero() && l.ParkedAt.Before(f.Since),
 		!f.Until.IsZero() && (l.ParkedAt.IsZero() || !l.ParkedAt.Before(f.Until)),
 		f.Group != "" && f.Group != causeKey(l),
-		f.Error != "" && !mentions(f.Error, l.Error, l.Answer, generalize(l.Error)):
+		f.Error != "" && !mentions(f.Error, l.Error, l.Answer, generalizeError(l.Error), generalizeAnswer(l.Answer)):
 		return false
 	}
 	return !slices.ContainsFunc(f.Where, func(c Condition) bool { return l.Field(c.Field) != c.Value })
@@ -95,19 +97,9 @@ func ParseReason(text string) (webhook.Reason, error) {
 	return reason, nil
 }
 
-var daysPattern = regexp.MustCompile(`^(\d{1,4})([dw])$`)
-
 // ParseTime reads an age such as 90m, 12h, 30d or 2w, a date, or a date and time. Without a zone, it is UTC.
 func ParseTime(text string, now time.Time) (time.Time, error) {
-	compact := strings.ToLower(strings.Join(strings.Fields(text), ""))
-	if m := daysPattern.FindStringSubmatch(compact); m != nil {
-		days, _ := strconv.Atoi(m[1])
-		if m[2] == "w" {
-			days *= 7
-		}
-		return now.UTC().AddDate(0, 0, -days), nil
-	}
-	if age, err := time.ParseDuration(compact); err == nil && age >= 0 && compact != "0" {
+	if age, err := parse.Duration(text); err == nil && age >= 0 && strings.TrimSpace(text) != "0" {
 		return now.Add(-age), nil
 	}
 	stamp := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)

@@ -69,8 +69,8 @@ func (s Stored) Message() (*Message, error) {
 	return m, err
 }
 
-// Restore returns a parked message as it should go back into a DLQ. Unlike [rabbit.Republish], it keeps why it was parked.
-func Restore(m *Message) Publishing {
+// Restore returns a parked message as it should go back into a DLQ. Unlike [rabbit.Republish], it keeps the reason.
+func Restore(m *Message) amqp.Publishing {
 	msg := rabbit.Republish(m)
 	for name, value := range m.Headers {
 		if name != "CC" && name != "BCC" && name != "x-delivery-count" && name != "x-acquired-count" {
