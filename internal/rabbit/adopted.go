@@ -13,7 +13,7 @@ func (u *unacked) leaveAdoptedQueue() bool {
 	s := u.session
 	names, publisher := s.config.Names, s.config.Publisher
 	worn := u.original.Redelivered && u.handedBackTwice()
-	if !worn || names.Owns(s.queue) || publisher == nil || !publisher.Ready() {
+	if !worn || names.Owns(s.queue) || publisher == nil || publisher.conn.Blocked() {
 		return false
 	}
 	msg := Republish(&u.original)
