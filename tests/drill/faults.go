@@ -13,16 +13,19 @@ const (
 
 // fault is one thing that goes wrong. To add one, write its run function and list it below.
 type fault struct {
-	name      string
-	reach     reach
-	redisOnly bool
-	allows    allowance
-	prepare   func(*stage) // runs before the workers start; optional
-	run       func(*stage) // breaks something under load, and returns when it is mended
+	name    string
+	reach   reach
+	stores  []string // those that it applies to, if not all
+	allows  allowance
+	prepare func(*stage) // runs before the workers start; optional
+	run     func(*stage) // breaks something under load, and returns when it is mended
 }
 
 // outage is how long a fault lasts, at least: longer than a lease, and than the broker waits for a heartbeat.
 const outage = 7 * time.Second
+
+// With the store away for longer than a lease, the other replica may take over a call whose success is unrecorded.
+var lostLease = allowance{crashes: 1, reorder: true}
 
 var faults = []fault{
 	{name: "worker-killed", run: killWorkers, allows: allowance{crashes: kills}},
@@ -39,11 +42,11 @@ var faults = []fault{
 	{name: "exchange-deleted", run: deleteExchanges(""), allows: allowance{unrouted: true}},
 	{name: "dlx-deleted", prepare: hurryDeadLetters, run: deleteExchanges("."+plain+".dlx", "."+ordered+".lanes")},
 
-	// With the store away for longer than a lease, the other replica may take over a call whose success is unrecorded.
-	{name: "store-down", redisOnly: true, run: killStore, allows: allowance{crashes: 1, reorder: true}},
-	{name: "store-silent", redisOnly: true, run: freezeStore, allows: allowance{crashes: 1, reorder: true}},
-	{name: "store-full", redisOnly: true, run: fillStore, allows: allowance{crashes: 1, reorder: true}},
-	{name: "store-restarted", redisOnly: true, run: restartStore},
+	{name: "store-down", stores: sharedStores, run: killStore, allows: lostLease},
+	{name: "store-silent", stores: sharedStores, run: freezeStore, allows: lostLease},
+	{name: "store-full", stores: []string{redis}, run: fillRedis, allows: lostLease},
+	{name: "store-read-only", stores: []string{postgres}, run: demotePostgres, allows: lostLease},
+	{name: "store-restarted", stores: sharedStores, run: restartStore},
 
 	{name: "downstream-hangs", prepare: impatient, run: misbehave(hanging), allows: allowance{attempts: true}},
 	{name: "downstream-resets", prepare: impatient, run: resetConnections, allows: allowance{attempts: true}},

@@ -66,6 +66,7 @@ func killFollower(s *stage) {
 
 // bounce ends a node and starts it again. A cluster must recover before that, on the nodes that are left.
 func (s *stage) bounce(node *testenv.Rabbit, end func()) {
+	require.NoError(s.t, node.SaveQueues())
 	s.rush()
 	end()
 	if len(s.nodes) > 1 {

@@ -1,12 +1,6 @@
 package main
 
-import (
-	"context"
-	"syscall"
-
-	"github.com/redis/rueidis"
-	"github.com/stretchr/testify/require"
-)
+import "syscall"
 
 const kills = 3
 
@@ -29,11 +23,11 @@ func (s *stage) freeze(signal func(syscall.Signal)) {
 	signal(syscall.SIGCONT)
 }
 
-// rollWorkers deploys twice. On Redis the new replica starts first; the embedded store allows only one at a time.
+// rollWorkers deploys twice. The new replica starts first, but for the embedded store, which allows one at a time.
 func rollWorkers(s *stage) {
 	for i := range 2 {
 		old := s.workers[i%len(s.workers)]
-		if s.store == redis {
+		if s.store != embedded {
 			s.workers[i] = s.rig.Start()
 			s.balance()
 		}
@@ -43,37 +37,4 @@ func rollWorkers(s *stage) {
 			old.Restart()
 		}
 	}
-}
-
-func killStore(s *stage) {
-	s.rush()
-	s.valkey.Kill()
-	s.pause(outage)
-	require.NoError(s.t, s.valkey.Start(context.Background()))
-}
-
-func freezeStore(s *stage) { s.freeze(s.valkey.Signal) }
-
-func restartStore(s *stage) {
-	s.rush()
-	s.valkey.Stop()
-	require.NoError(s.t, s.valkey.Start(context.Background()))
-}
-
-func fillStore(s *stage) {
-	s.rush()
-	s.askStore("CONFIG", "SET", "maxmemory", "1")
-	s.pause(outage)
-	s.askStore("CONFIG", "SET", "maxmemory", "0")
-}
-
-func (s *stage) askStore(command ...string) string {
-	option := rueidis.MustParseURL(s.rig.Env["STORE_URL"])
-	option.DisableCache = true
-	client, err := rueidis.NewClient(option)
-	require.NoError(s.t, err)
-	defer client.Close()
-	answer, err := client.Do(context.Background(), client.B().Arbitrary(command...).Build()).ToString()
-	require.NoError(s.t, err)
-	return answer
 }

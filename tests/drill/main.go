@@ -17,8 +17,6 @@ import (
 	"example.com/webhooks/tests/harness"
 )
 
-const embedded, redis = "embedded", "redis"
-
 // ackFirst makes the mutant. An ack ends the message's context, so it detaches that: the mutant then delivers
 // everything until it is killed.
 var ackFirst = harness.Edit{
@@ -77,7 +75,8 @@ func parseFlags() (o options, _ error) {
 	}
 	flag.Uint64Var(&o.seed, "seed", 1, "chooses the events and the moments of the faults")
 	brokers := flag.String("broker", "4.2,3.13", "RabbitMQ versions, as a comma list")
-	stores := flag.String("store", embedded+","+redis, "stores, as a comma list")
+	stores := flag.String("store", strings.Join(allStores, ","),
+		"stores, as a comma list; beside others, postgres runs on the first broker only")
 	chosen := flag.String("fault", "", "a comma list of "+strings.Join(names, ", ")+" (default all)")
 	flag.IntVar(&o.rate, "rate", 100, "events a second, up to 5000")
 	flag.IntVar(&o.parallel, "parallel", 4, "faults at once, of those that leave the broker alone")
@@ -95,7 +94,7 @@ func parseFlags() (o options, _ error) {
 	if flag.NArg() > 0 || len(o.brokers) == 0 || o.rate < 1 || o.rate > 5000 || o.parallel < 1 {
 		return o, errors.New("the drill takes only flags, with at least one broker and a rate from 1 to 5000; see -help")
 	}
-	return o, errors.Join(allOf("-fault", wanted, names), allOf("-store", o.stores, []string{embedded, redis}))
+	return o, errors.Join(allOf("-fault", wanted, names), allOf("-store", o.stores, allStores))
 }
 
 func list(text string) []string {
@@ -111,13 +110,22 @@ func allOf(flagName string, given, known []string) error {
 	return nil
 }
 
+// combines reports whether a fault runs on this broker with this store. To the broker, Postgres looks as Redis does, so
+// running both on every version would take much longer and show little.
+func (o options) combines(f fault, version, store string) bool {
+	if store == postgres && len(o.stores) > 1 && version != o.brokers[0] {
+		return false
+	}
+	return f.stores == nil || slices.Contains(f.stores, store)
+}
+
 // drill runs the faults on one version of the broker. Those that harm it have it to themselves.
 func drill(t harness.T, o options, version string, table *report) {
 	for _, reach := range []reach{namespace, node, cluster} {
 		var takes []take
 		for _, f := range o.faults {
 			for _, store := range o.stores {
-				if f.reach == reach && (store == redis || !f.redisOnly) {
+				if f.reach == reach && o.combines(f, version, store) {
 					takes = append(takes, take{options: o, fault: f, store: store})
 				}
 			}

@@ -90,8 +90,13 @@ func metric(name string, unit float64) func(*stage) float64 {
 var usedMemory = regexp.MustCompile(`used_memory:(\d+)`)
 
 func storeSize(s *stage) (size float64) {
-	if s.store == redis {
-		size, _ = strconv.ParseFloat(usedMemory.FindStringSubmatch(s.askStore("INFO", "memory"))[1], 64)
+	switch s.store {
+	case postgres:
+		db := harness.NewDatabase(s.t, s.rig.Env["STORE_URL"])
+		defer db.Close()
+		return float64(db.Number("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables")) / mebibyte
+	case redis:
+		size, _ = strconv.ParseFloat(usedMemory.FindStringSubmatch(s.askRedis("INFO", "memory"))[1], 64)
 		return size / mebibyte
 	}
 	_ = filepath.Walk(s.workers[0].Env["DATA_DIR"], func(_ string, file fs.FileInfo, err error) error {

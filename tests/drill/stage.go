@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"encoding/base64"
 	"maps"
 	"math/rand/v2"
@@ -15,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/webhooks/internal/rabbit"
-	"example.com/webhooks/internal/testenv"
 	"example.com/webhooks/internal/webhook"
 	"example.com/webhooks/tests/harness"
 )
@@ -48,9 +46,9 @@ type stage struct {
 	t       harness.T
 	random  *rand.Rand
 	rig     *harness.Rig
-	valkey  *testenv.Valkey
+	server  storeServer
 	proxy   *toxiproxy.Proxy
-	workers []*harness.Worker // two on Redis, and one on the embedded store
+	workers []*harness.Worker // one on the embedded store, and otherwise two
 	load    *load
 	loads   int
 	ledger  *ledger
@@ -96,15 +94,7 @@ func (s *stage) setUp() {
 	s.rig.Downstream.Handle(s.answer)
 	s.configure()
 
-	replicas := 1
-	if s.store == redis {
-		var err error
-		s.valkey, err = testenv.StartValkey(context.Background(),
-			"--requirepass", secretMark, "--appendonly", "yes", "--appendfsync", "always")
-		require.NoError(s.t, err)
-		s.t.Cleanup(s.valkey.Close)
-		s.rig.Env["STORE_URL"], replicas = "redis://:"+secretMark+"@"+s.valkey.Addr(), 2
-	}
+	replicas := s.startStore()
 	if s.fault.prepare != nil {
 		s.fault.prepare(s)
 	}
