@@ -54,11 +54,16 @@ test-short: ## Run the tests that need no server
 drill: ## Check the guarantees under every fault; ARGS='-seed 7 -broker 3.13 -store redis -fault leader-killed'
 	go run ./tests/drill $(ARGS)
 
+.PHONY: drill-credits
+drill-credits: ## Check that Postgres handlers write exactly once through kills; ARGS='-seed 7 -credits 50000 -kills 5'
+	go run ./tests/drill/credits $(ARGS)
+
 # The second run must fail, and for the right reason: a drill that passes a worker which acks first proves nothing.
 .PHONY: drill-short
 drill-short: ## Run a few of the drill's faults, and check that it catches a broken worker
 	go run ./tests/drill -broker 4.2 -parallel 6 -fault worker-killed,connections-cut,tier-deleted,store-restarted
 	go run ./tests/drill -broker 4.2 -store embedded -fault worker-killed -patience 2s -mutant 2>&1 | grep 'events are lost'
+	go run ./tests/drill/credits -credits 3000 -kills 1
 
 .PHONY: soak
 soak: ## Check for ten minutes that memory, goroutines, open files and the store stay flat
