@@ -41,17 +41,18 @@ func (b *bench) compare(title, unit string, contenders ...contender) {
 
 	fmt.Printf("\n%s\n", title)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "  \t%s\t\tratio\tworker CPU\tbroker CPU\tbench CPU\tpeak RSS\n", unit)
+	fmt.Fprintf(table, "  \t%s\t\tratio\tworker CPU\tbroker CPU\tPostgres CPU\tbench CPU\tpeak RSS\n", unit)
 	score := func(r result) float64 { return r.score }
 	_, first, _ := spread(results[0], score)
 	for i, c := range contenders {
 		least, median, most := spread(results[i], score)
 		_, worker, _ := spread(results[i], func(r result) float64 { return r.worker.Seconds() * 1e6 })
 		_, broker, _ := spread(results[i], func(r result) float64 { return r.broker.Seconds() * 1e6 })
+		_, postgres, _ := spread(results[i], func(r result) float64 { return r.postgres.Seconds() * 1e6 })
 		_, own, _ := spread(results[i], func(r result) float64 { return r.bench.Seconds() * 1e6 })
 		_, _, peak := spread(results[i], func(r result) float64 { return float64(r.peak) })
-		fmt.Fprintf(table, "  %s\t%.0f\t[%.0f, %.0f]\t%.2f\t%.0f µs\t%.0f µs\t%.0f µs\t%.0f MB\n",
-			c.name, median, least, most, median/first, worker, broker, own, peak)
+		fmt.Fprintf(table, "  %s\t%.0f\t[%.0f, %.0f]\t%.2f\t%.0f µs\t%.0f µs\t%.0f µs\t%.0f µs\t%.0f MB\n",
+			c.name, median, least, most, median/first, worker, broker, postgres, own, peak)
 	}
 	_ = table.Flush()
 }

@@ -24,6 +24,7 @@ type work struct {
 	answer fasthttp.RequestHandler // nil answers 200 at once
 	calls  int                     // if not one for each event
 	tls    bool
+	uuid   bool // the id is also in the one header where stock watermill-amqp looks for it
 }
 
 // setup is how our worker runs. Only the concurrency differs from the defaults, unless it says so.
@@ -37,15 +38,16 @@ func (b *bench) onValkey() harness.Env { return harness.Env{"STORE_URL": b.valke
 func (b *bench) drainSmall() {
 	w := work{events: scaled(100_000), body: invoices(1 << 10)}
 	b.compare("Drain 1 KB events into an instant downstream", "events/s",
-		b.baseline(w), b.ours("embedded store", w, setup{}), b.ours("Valkey", w, setup{env: b.onValkey()}), b.ceiling(w))
+		b.baseline(w), b.ours("embedded store", w, setup{}), b.ours("Valkey", w, setup{env: b.onValkey()}),
+		b.onPostgres(w), b.ceiling(w))
 }
 
 func (b *bench) drainGitHub() {
 	name, body := b.gitHub()
 	w := work{events: scaled(40_000), body: body}
 	b.compare("Drain "+name, "events/s",
-		b.baseline(w), b.ours("embedded store", w, setup{}), b.ours("Valkey", w, setup{env: b.onValkey()}), b.ceiling(w),
-		b.typed(w))
+		b.baseline(w), b.ours("embedded store", w, setup{}), b.ours("Valkey", w, setup{env: b.onValkey()}),
+		b.onPostgres(w), b.ceiling(w), b.typed(w))
 }
 
 func (b *bench) slowDownstream() {
@@ -98,7 +100,11 @@ func (b *bench) largeBodies() {
 // fill queues the backlog, and waits until the broker has settled.
 func (b *bench) fill(rig *harness.Rig, exchange, key string, w work) {
 	rig.Broker.PublishN(exchange, key, w.events, func(i int) amqp.Publishing {
-		return harness.Event("evt_"+strconv.Itoa(i), string(w.body(i)))
+		event := harness.Event("evt_"+strconv.Itoa(i), string(w.body(i)))
+		if w.uuid {
+			event.Headers = amqp.Table{"_watermill_message_uuid": event.MessageId}
+		}
+		return event
 	})
 	for busy := time.Hour; busy > 20*time.Millisecond; {
 		before := cpu(b.rabbit.PID())

@@ -36,6 +36,7 @@ var benchmarks = []struct {
 }{
 	{name: "drain", run: (*bench).drainSmall},
 	{name: "github", run: (*bench).drainGitHub},
+	{name: "postgres", run: (*bench).exactlyOnce},
 	{name: "slow", run: (*bench).slowDownstream},
 	{name: "ingress", run: (*bench).ingress},
 	{name: "latency", run: (*bench).latency},
@@ -53,6 +54,8 @@ type bench struct {
 	t      harness.T
 	rabbit *testenv.Rabbit
 	valkey *testenv.Valkey
+
+	postgres *testenv.Postgres // the present round's, if it has one
 }
 
 func main() {
@@ -76,7 +79,7 @@ func run(t harness.T) {
 	fmt.Printf("%d cores, %s. Medians of %d rounds, with the range in brackets.\n",
 		runtime.NumCPU(), runtime.Version(), *rounds)
 	// A new broker is slow for its first round, which would count against whoever runs first.
-	warmUp := b.baseline(work{events: 50_000, body: invoices(1 << 10)})
+	warmUp := b.baseline(work{events: min(scaled(50_000), 50_000), body: invoices(1 << 10)})
 	b.round(func(t harness.T, rig *harness.Rig) { warmUp.run(t, rig) })
 
 	for _, benchmark := range benchmarks {

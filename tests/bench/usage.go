@@ -12,26 +12,32 @@ import (
 
 // usage is the CPU time of each party.
 type usage struct {
-	worker, broker time.Duration
-	bench          time.Duration // this process: the downstream, or the ingress's senders
+	worker, broker, postgres time.Duration
+	bench                    time.Duration // this process: the downstream, or the ingress's senders
 }
 
 // meter measures a stretch of a round.
 type meter struct {
-	workers []int
-	rabbit  int
-	began   time.Time
-	before  usage
+	workers  []int
+	rabbit   int
+	postgres []int // its first process, if the round has a Postgres
+	began    time.Time
+	before   usage
 }
 
 func (b *bench) meter(workers ...int) meter {
 	m := meter{workers: workers, rabbit: b.rabbit.PID(), began: time.Now()}
+	if b.postgres != nil {
+		m.postgres = []int{b.postgres.PID()}
+	}
 	m.before = m.read()
 	return m
 }
 
 func (m meter) read() usage {
-	return usage{worker: cpu(m.workers...), broker: cpu(m.rabbit), bench: ownCPU(os.Getpid())}
+	return usage{
+		worker: cpu(m.workers...), broker: cpu(m.rabbit), postgres: cpu(m.postgres...), bench: ownCPU(os.Getpid()),
+	}
 }
 
 // stop gives the rate of events since the meter began, and the CPU for each.
@@ -41,9 +47,10 @@ func (m meter) stop(events int) result {
 		score: float64(events) / time.Since(m.began).Seconds(),
 		peak:  peakMB(m.workers[0]),
 		usage: usage{
-			worker: (after.worker - m.before.worker) / n,
-			broker: (after.broker - m.before.broker) / n,
-			bench:  (after.bench - m.before.bench) / n,
+			worker:   (after.worker - m.before.worker) / n,
+			broker:   (after.broker - m.before.broker) / n,
+			postgres: (after.postgres - m.before.postgres) / n,
+			bench:    (after.bench - m.before.bench) / n,
 		},
 	}
 }
@@ -59,11 +66,12 @@ func cpu(pids ...int) (total time.Duration) {
 	return total
 }
 
+// ownCPU includes the children that have ended, as those of Postgres do with their connections.
 func ownCPU(pid int) time.Duration {
 	const tick = 10 * time.Millisecond
 	_, stat, _ := strings.Cut(proc(pid, "stat"), ") ")
-	if fields := strings.Fields(stat); len(fields) > 12 {
-		return time.Duration(number(fields[11])+number(fields[12])) * tick
+	if fields := strings.Fields(stat); len(fields) > 14 {
+		return time.Duration(number(fields[11])+number(fields[12])+number(fields[13])+number(fields[14])) * tick
 	}
 	return 0
 }

@@ -1,5 +1,5 @@
-// Command baseline is what the benchmarks compare with: stock watermill-amqp and net/http, tuned, with no idempotency,
-// no retries and no metrics.
+// Command baseline is what the benchmarks compare with: stock watermill-amqp and net/http, tuned, with no retries and
+// no metrics. It has no idempotency either, unless it writes to Postgres.
 package main
 
 import (
@@ -25,6 +25,8 @@ import (
 var (
 	queue         = flag.String("queue", "", "the quorum queue to consume or to publish to")
 	downstream    = flag.String("forward", "", "consume, and post each message to this URL")
+	database      = flag.String("insert", "", "consume, and write each message once to the Postgres at this URL")
+	connections   = flag.Int("connections", 32, "the size of the pool for Postgres")
 	subscriptions = flag.Int("subscriptions", 128, "a subscription handles one message at a time")
 	prefetch      = flag.Int("prefetch", 16, "for each subscription")
 	listen        = flag.String("listen", "", "take GitHub webhooks on this address, and publish them")
@@ -51,12 +53,16 @@ func consume(ctx context.Context, config amqp.Config) {
 	config.Consume.Qos.PrefetchCount = *prefetch
 	subscriber := must(amqp.NewSubscriber(config, watermill.NopLogger{}))
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: *subscriptions, DisableCompression: true}}
+	handle := func(msg *message.Message) bool { return forward(client, msg) }
+	if *database != "" {
+		handle = inserter(ctx)
+	}
 
 	var running sync.WaitGroup
 	for range *subscriptions {
 		running.Go(func() {
 			for msg := range must(subscriber.Subscribe(ctx, *queue)) {
-				if forward(client, msg) {
+				if handle(msg) {
 					msg.Ack()
 				} else {
 					msg.Nack()
