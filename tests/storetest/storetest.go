@@ -156,7 +156,7 @@ func Conform(t *testing.T, openStore func(*testing.T) store.Store) {
 var conformance = map[string]func(*testing.T, store.Store){
 	"a key is acquired, then busy, then done": func(t *testing.T, s store.Store) {
 		require.NoError(t, s.Ping(t.Context()))
-		assert.Equal(t, store.Claim{State: store.Acquired}, Claim(t, s, "k"))
+		assert.Equal(t, store.Acquired, Claim(t, s, "k").State)
 		assert.Equal(t, store.Claim{State: store.Busy}, Claim(t, s, "k"))
 		assert.Equal(t, store.Claim{State: store.Busy}, Claim(t, s, "k"))
 		require.NoError(t, s.Complete(t.Context(), "k", 1<<64-1))

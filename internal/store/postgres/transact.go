@@ -110,8 +110,7 @@ func (t *transaction) commit(ctx context.Context) error {
 		c := columnsOf(rows)
 		write = statement(commitMany, t.Retention, t.firstLease, newest, c.ids, c.digests, c.values)
 	}
-	err := t.tx.send(ctx, write, statement("COMMIT"))
-	if err != nil {
+	if err := t.tx.send(ctx, write, statement("COMMIT")); err != nil {
 		return err
 	}
 	for i, record := range t.records {
