@@ -23,7 +23,7 @@ func configCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		s, err := loadSettings()
+		s, err := loadSettingsToRun()
 		if err != nil {
 			return err
 		}

@@ -29,6 +29,7 @@ func commands() []*cobra.Command {
 		dlqCommand(),
 		healthCommand(),
 		topologyCommand(),
+		storeCommand(),
 		versionCommand(),
 	}
 }

@@ -15,7 +15,7 @@ func runCommand() *cobra.Command {
 		Short: "Serve the sources and run the routes, until SIGTERM",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := loadSettings()
+			s, err := loadSettingsToRun()
 			if err != nil {
 				return err
 			}

@@ -18,11 +18,11 @@ import (
 
 // StoreSettings choose the store and say how long it remembers.
 type StoreSettings struct {
-	URL       string        `env:"STORE_URL" secret:"true" doc:"A redis:// or rediss:// URL of Redis 7 or Valkey, which several replicas need; empty for the embedded store."`
-	CAFile    string        `env:"STORE_CA_FILE" doc:"PEM file of the private CA that signed the certificate of a rediss:// server."`
+	URL       string        `env:"STORE_URL" secret:"true" doc:"A postgres:// URL, or a redis:// or rediss:// URL of Redis 7 or Valkey. Empty for the embedded store, which allows no replicas."`
+	CAFile    string        `env:"STORE_CA_FILE" doc:"PEM file of the private CA that signed the certificate of the server in STORE_URL."`
 	DataDir   string        `env:"DATA_DIR" envDefault:"./data" doc:"Directory of the embedded store; it must outlast the process."`
 	Retention time.Duration `env:"STORE_RETENTION" envDefault:"168h" doc:"How long an id that succeeded is remembered."`
-	Lease     time.Duration `env:"STORE_LEASE" envDefault:"10s" doc:"How long a claim in Redis outlives a replica that died holding it."`
+	Lease     time.Duration `env:"STORE_LEASE" envDefault:"10s" doc:"How long a claim in Postgres or Redis outlives a replica that died holding it."`
 }
 
 // minStoreDuration keeps a lease longer than the round trip that renews it.
@@ -45,7 +45,7 @@ func (s StoreSettings) Problems() map[string]error {
 		problems["DATA_DIR"] = errors.New("must name a directory, unless STORE_URL is set")
 	}
 	if postgres.IsURL(s.URL) {
-		maps.Copy(problems, postgres.Server{URL: s.URL, CAFile: s.CAFile}.Problems())
+		maps.Copy(problems, s.postgres(false).Problems())
 	} else {
 		maps.Copy(problems, s.server().Problems())
 	}
@@ -62,8 +62,7 @@ func newStore(s Settings, reg *prometheus.Registry, log *slog.Logger) (*WatchedS
 	case s.Store.Embedded():
 		w.Store, err = embedded.Open(s.Store.DataDir, config)
 	case postgres.IsURL(s.Store.URL):
-		server := postgres.Server{URL: s.Store.URL, CAFile: s.Store.CAFile, Declare: s.Broker.Declare}
-		w.Store, err = postgres.Open(server, s.Store.Lease, config)
+		w.Store, err = postgres.Open(s.Store.postgres(s.Broker.Declare), s.Store.Lease, config)
 	default:
 		w.Store, err = redis.Open(s.Store.server(), s.Store.Lease, config)
 	}

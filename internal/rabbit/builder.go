@@ -136,7 +136,7 @@ func (b *Builder) lock(ctx context.Context, r *builtRoute) (err error) {
 	}
 	if r.lock, err = b.conn.LockRoute(ctx, r.names); errors.Is(err, ErrLocked) {
 		return fmt.Errorf("%w. Either it runs route %s on an embedded store, and a second store would run events twice: "+
-			"for replicas and rolling deploys, set WEBHOOKS_STORE_URL to Redis or Valkey. Or its host or its broker node "+
+			"for replicas and rolling deploys, set WEBHOOKS_STORE_URL to a Postgres or a Redis. Or its host or its broker node "+
 			"has died, and the broker frees the lock in about a minute", err, r.names.Route)
 	}
 	return err

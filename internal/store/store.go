@@ -1,5 +1,5 @@
 // Package store remembers which events have succeeded. It holds the interface, and its folders hold the engines:
-// embedded for one process, redis for several.
+// embedded for one process, postgres and redis for several.
 package store
 
 import (

@@ -118,7 +118,7 @@ func (s *embedded) lockDir() (err error) {
 		return err
 	}
 	return fmt.Errorf("another process is using it (%w): the embedded store means one process, "+
-		"and replicas need STORE_URL to name a Redis or Valkey server", err)
+		"and replicas need STORE_URL to name a Postgres or a Redis", err)
 }
 
 // tryWriting finds what the free space does not show: a quota, a lack of inodes, or a missing permission.

@@ -97,7 +97,7 @@ func (s *embedded) Claim(_ context.Context, key string) (claim store.Claim, err 
 		if s.full.Load() {
 			return errFull // An attempt whose success could not be recorded had better not start.
 		}
-		claim, err = s.lookUp(newID(s.Namespace, key))
+		claim, err = s.lookUp(store.NewID(s.Namespace, key))
 		return err
 	})
 	if claim.State != store.Acquired {
@@ -131,7 +131,7 @@ func (s *embedded) lookUp(id id) (store.Claim, error) {
 }
 
 func (s *embedded) Complete(_ context.Context, key string, digest uint64) error {
-	err := s.record(newID(s.Namespace, key), time.Now(), digest)
+	err := s.record(store.NewID(s.Namespace, key), time.Now(), digest)
 	if err == nil {
 		s.claims.Delete(key)
 	}
@@ -152,7 +152,7 @@ func (s *embedded) Release(_ context.Context, key string) { s.claims.Delete(key)
 
 func (s *embedded) Note(_ context.Context, key string) (note []byte, err error) {
 	err = s.use(func() error {
-		stored, err := s.get(noteKey(newID(s.Namespace, key)))
+		stored, err := s.get(noteKey(store.NewID(s.Namespace, key)))
 		if stored == nil {
 			return err
 		}
@@ -166,7 +166,7 @@ func (s *embedded) Note(_ context.Context, key string) (note []byte, err error) 
 }
 
 func (s *embedded) SetNote(_ context.Context, key string, value []byte, ttl time.Duration) error {
-	stored := noteKey(newID(s.Namespace, key))
+	stored := noteKey(store.NewID(s.Namespace, key))
 	return s.write(func(batch *pebble.Batch) error {
 		if value == nil {
 			return batch.Delete(stored, nil)

@@ -81,7 +81,7 @@ func TestAPowerCutLosesNoRecord(t *testing.T) {
 	assert.Equal(t, []byte("v"), storetest.Note(t, s, "n"))
 	assert.Equal(t, store.Acquired, storetest.Claim(t, s, "held").State)
 
-	storetest.Eventually(t, func() bool { return s.generations.mayHold(newID("ns", "absent")) == nil })
+	storetest.Eventually(t, func() bool { return s.generations.mayHold(store.NewID("ns", "absent")) == nil })
 	storetest.RequirePreloaded(t, s, "k", 2000) // Now through the rebuilt filter.
 }
 
@@ -149,9 +149,9 @@ func TestRetentionCanChangeBetweenRuns(t *testing.T) {
 	t.Parallel()
 	disk := vfs.NewMem()
 	s := openOn(t, disk, 12*time.Hour)
-	require.NoError(t, s.record(newID("ns", "50m old"), time.Now().Add(-50*time.Minute), 1))
-	require.NoError(t, s.record(newID("ns", "2h old"), time.Now().Add(-2*time.Hour), 2))
-	require.NoError(t, s.record(newID("ns", "new"), time.Now(), 3))
+	require.NoError(t, s.record(store.NewID("ns", "50m old"), time.Now().Add(-50*time.Minute), 1))
+	require.NoError(t, s.record(store.NewID("ns", "2h old"), time.Now().Add(-2*time.Hour), 2))
+	require.NoError(t, s.record(store.NewID("ns", "new"), time.Now(), 3))
 	require.NoError(t, s.Close())
 
 	s = openOn(t, disk, 3*time.Hour)
@@ -266,7 +266,7 @@ func TestErrorsInTheBackgroundAreReported(t *testing.T) {
 	disk := vfs.NewMem()
 	before := openOn(t, disk, time.Hour)
 	storetest.Preload(t, before, "k", 10, 1)
-	key := recordKey(0, newID("ns", "damaged"))
+	key := recordKey(0, store.NewID("ns", "damaged"))
 	require.NoError(t, before.db.Set(key, []byte("short"), pebble.Sync))
 	require.NoError(t, before.Close())
 
@@ -304,14 +304,14 @@ func TestAFullFilterPassesEveryIDAndFewOthers(t *testing.T) {
 	require.NoError(t, err)
 	defer f.free()
 	for i := range filterCapacity {
-		f.add(newID("in", strconv.Itoa(i)))
+		f.add(store.NewID("in", strconv.Itoa(i)))
 	}
 	var kept, passed int
 	for i := range 20_000 {
-		if f.mayHold(newID("in", strconv.Itoa(i))) {
+		if f.mayHold(store.NewID("in", strconv.Itoa(i))) {
 			kept++
 		}
-		if f.mayHold(newID("out", strconv.Itoa(i))) {
+		if f.mayHold(store.NewID("out", strconv.Itoa(i))) {
 			passed++
 		}
 	}

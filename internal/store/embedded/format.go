@@ -1,7 +1,6 @@
 package embedded
 
 import (
-	"crypto/sha256"
 	"encoding/binary"
 	"time"
 
@@ -23,14 +22,7 @@ const (
 	versionPrefix = 'v'
 )
 
-// id stands for a key. Producers choose keys, so the hash must be one for which they cannot craft a collision.
-type id [16]byte
-
-func newID(namespace, key string) id {
-	var buf [256]byte
-	sum := sha256.Sum256(append(append(append(buf[:0], namespace...), 0), key...))
-	return id(sum[:])
-}
+type id = store.ID
 
 const recordKeySize = 1 + 8 + len(id{})
 

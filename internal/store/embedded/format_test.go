@@ -28,7 +28,7 @@ func TestEmbeddedFormat(t *testing.T) {
 		{"6e" + hashed, when + "6869"},
 		{"76", "31"},
 	}
-	at, id := time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC), newID("ns", key)
+	at, id := time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC), store.NewID("ns", key)
 	written := [][2][]byte{
 		{recordKey(5, id), recordValue(at, 0x0123456789abcdef)},
 		{noteKey(id), noteValue(at, []byte("hi"))},

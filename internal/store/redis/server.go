@@ -33,7 +33,7 @@ func (s Server) option() (option rueidis.ClientOption, problems settings.Problem
 	}
 	if s.CAFile != "" {
 		if option.TLSConfig == nil {
-			return option, settings.Problems{"STORE_CA_FILE": errors.New("needs a STORE_URL that starts with rediss://")}
+			return option, settings.Problems{"STORE_CA_FILE": errors.New("needs a postgres:// or rediss:// URL")}
 		}
 		if option.TLSConfig.RootCAs, err = settings.CertPool(s.CAFile); err != nil {
 			return option, settings.Problems{"STORE_CA_FILE": err}
@@ -62,6 +62,6 @@ func parseURL(raw string) (rueidis.ClientOption, error) {
 			return option, nil
 		}
 	}
-	return rueidis.ClientOption{}, errors.New("must look like redis://user:password@host:6379/0, or rediss:// " +
-		"for TLS; percent-encode any of / ? # % @ in the password")
+	return rueidis.ClientOption{}, errors.New("must look like postgres://user:password@host:5432/database, or " +
+		"redis://user:password@host:6379/0, or rediss:// for TLS; percent-encode any of / ? # % @ in the password")
 }

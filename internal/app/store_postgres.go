@@ -1,0 +1,108 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"example.com/webhooks/internal/settings"
+	"example.com/webhooks/internal/store"
+	"example.com/webhooks/internal/store/embedded"
+	"example.com/webhooks/internal/store/postgres"
+	"example.com/webhooks/internal/store/redis"
+)
+
+func (s StoreSettings) postgres(declare bool) postgres.Server {
+	return postgres.Server{URL: s.URL, CAFile: s.CAFile, Declare: declare}
+}
+
+// needPostgres returns a settings error that gives the reason, unless the store is a Postgres.
+func (s StoreSettings) needPostgres(reason string) error {
+	if postgres.IsURL(s.URL) {
+		return nil
+	}
+	return settings.Problems{settings.Prefix + "STORE_URL": errors.New("must be a postgres:// URL " + reason)}
+}
+
+// CheckStore returns a settings error if this process is to run a route that its store cannot serve. It is apart from
+// [LoadSettings] because commands such as `dlq` need no store.
+func (s Settings) CheckStore() error {
+	for _, route := range s.ActiveRoutes() {
+		if route.Transactional {
+			return s.Store.needPostgres(fmt.Sprintf("for the route %q, whose handler takes a pgx.Tx", route.Name))
+		}
+	}
+	return nil
+}
+
+// Imported counts what an import has copied.
+type Imported struct {
+	IDs   int `json:"ids"`
+	Notes int `json:"notes"`
+}
+
+// importChunk is how many entries one transaction takes.
+const importChunk = 2000
+
+// ImportStore copies what has not expired from a Redis URL, or from the DATA_DIR of an embedded store, into the
+// settings' Postgres. It calls progress after each chunk.
+func ImportStore(
+	ctx context.Context, s Settings, from, caFile string, log *slog.Logger, progress func(Imported),
+) (total Imported, err error) {
+	if err := s.Store.needPostgres("to import into"); err != nil {
+		return total, err
+	}
+	config := store.Config{
+		Namespace: s.Broker.Namespace, Retention: s.Store.Retention, Log: log,
+		Report: func(operation store.Operation, err error) {
+			log.Warn("a store operation failed", "operation", operation, "error", err)
+		},
+	}
+	to, err := postgres.Open(s.Store.postgres(s.Broker.Declare), s.Store.Lease, config)
+	if err != nil {
+		return total, err
+	}
+	defer to.Close()
+
+	var chunk []store.Entry
+	read := Imported{}
+	flush := func() error {
+		if err := cmp.Or(ctx.Err(), to.Import(chunk)); err != nil {
+			return err
+		}
+		chunk, total = chunk[:0], read
+		progress(total)
+		return nil
+	}
+	add := func(e store.Entry) error {
+		switch {
+		case time.Now().After(e.Expires):
+			return nil
+		case e.Note == nil:
+			read.IDs++
+		default:
+			read.Notes++
+		}
+		if chunk = append(chunk, e); len(chunk) < importChunk {
+			return nil
+		}
+		return flush()
+	}
+	if strings.Contains(from, "://") {
+		err = redis.Export(ctx, redis.Server{URL: from, CAFile: caFile}, config, add)
+		if errors.As(err, new(settings.Problems)) { // They would name the settings, which are not at fault.
+			err = errors.New("the source must be a folder, or look like redis://user:password@host:6379/0, with the " +
+				"password percent-encoded; --ca-file must be a PEM file, and needs rediss://")
+		}
+	} else {
+		err = embedded.Export(from, config, add)
+	}
+	if err == nil {
+		err = flush()
+	}
+	return total, err
+}
