@@ -1,4 +1,5 @@
 # Runs a command beside a private RabbitMQ and Valkey, whose URLs it finds in WEBHOOKS_TEST_AMQP_URL and _REDIS_URL.
+# With -postgres there is also WEBHOOKS_TEST_POSTGRES_URL.
 WITH_SERVERS := go run ./internal/testenv/withservers
 
 # Property tests run the same cases every time; RAPID_SEED=0 picks new ones.

@@ -11,7 +11,7 @@ services:
       - { path: .env, required: false } # your own routes and secrets, which Git ignores
     environment:
       WEBHOOKS_AMQP_URL: amqp://webhooks:${RABBITMQ_PASSWORD:-local-only}@rabbitmq:5672/
-      WEBHOOKS_STORE_URL: redis://valkey:6379
+      WEBHOOKS_STORE_URL: postgres://webhooks:${POSTGRES_PASSWORD:-local-only}@postgres:5432/webhooks
     ports: ["127.0.0.1:8080:8080"]
     read_only: true
     cap_drop: [ALL]
@@ -19,7 +19,7 @@ services:
     stop_grace_period: 45s
     depends_on:
       rabbitmq: { condition: service_healthy }
-      valkey: { condition: service_healthy }
+      postgres: { condition: service_healthy }
 
   # Stands in for your service, and answers 200.
   downstream:
@@ -44,14 +44,16 @@ services:
       interval: 5s
       start_period: 1m
 
-  valkey:
-    image: valkey/valkey:9
+  postgres:
+    image: postgres:17
     restart: unless-stopped
-    # A record that is lost or evicted lets a duplicate through.
-    command: [valkey-server, --appendonly, "yes", --maxmemory-policy, noeviction]
-    volumes: ["valkey:/data"]
+    environment:
+      POSTGRES_USER: webhooks
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-local-only}
+    volumes: ["postgres:/var/lib/postgresql/data"]
     healthcheck:
-      test: [CMD, valkey-cli, ping]
+      # Over TCP, because the server that sets up a new volume listens only on a socket.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, webhooks]
       interval: 5s
 
   prometheus:
@@ -77,5 +79,5 @@ services:
 
 volumes:
   rabbitmq:
-  valkey:
+  postgres:
   prometheus:

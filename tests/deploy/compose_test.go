@@ -4,6 +4,7 @@ package deploy
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -57,10 +58,11 @@ func testCompose(t *testing.T, image *containerImage) {
 	require.NoError(t, err)
 	assert.GreaterOrEqual(t, grace, load(t, image, env).ShutdownGrace+lastSteps)
 
-	s := newSite(t)
+	s, database := newSite(t), project.Services["postgres"].Environment
 	env = relocate(t, env,
 		"amqp://"+broker["RABBITMQ_DEFAULT_USER"]+":"+broker["RABBITMQ_DEFAULT_PASS"]+"@rabbitmq:5672/", testenv.AMQPURL(t),
-		"redis://valkey:6379", testenv.RedisURL(t),
+		fmt.Sprintf("postgres://%s:%s@postgres:5432/%[1]s", database["POSTGRES_USER"], database["POSTGRES_PASSWORD"]),
+		testenv.PostgresURL(t),
 		"http://downstream", s.Downstream.URL)
 	image.container(t, append(env, s.local()...)).mainJob(t, s)
 }

@@ -38,7 +38,7 @@ func testKubernetes(t *testing.T, image *containerImage) {
 	secrets, mountPath := t.TempDir(), worker.Get("volumeMounts.0.mountPath").Str
 	require.NoError(t, os.Chmod(secrets, 0o755))
 	for key, value := range map[string]string{
-		"amqp_url": testenv.AMQPURL(t), "store_url": testenv.RedisURL(t),
+		"amqp_url": testenv.AMQPURL(t), "store_url": testenv.PostgresURL(t),
 		"stripe_secrets": "whsec_for_the_test", "billing_secrets": "whsec_Zm9yIHRoZSB0ZXN0LCBhbmQgbm90aGluZyBlbHNl",
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(secrets, key), []byte(value+"\n"), 0o644))
