@@ -25,6 +25,8 @@ import (
 
 const table = "CREATE TABLE credits (n int CHECK (n <> 7))"
 
+const deferredDuplicate = "CREATE TABLE t (n int UNIQUE INITIALLY DEFERRED); INSERT INTO t VALUES (1), (1)"
+
 type step = func(context.Context, pgx.Tx) error
 
 func credit(ctx context.Context, tx pgx.Tx, n int) error {
@@ -102,7 +104,7 @@ func TestAHandlersOwnFailureIsChargedAndLeavesNothing(t *testing.T) {
 			return exec("SELECT pg_sleep(60)")(ctx, tx)
 		}, 1},
 		"a statement timeout":       {exec("SET LOCAL statement_timeout = 1; SELECT pg_sleep(60)"), 1},
-		"a deferred key":            {exec("CREATE TABLE t (n int UNIQUE INITIALLY DEFERRED); INSERT INTO t VALUES (1),(1)"), 1},
+		"a deferred key":            {exec(deferredDuplicate), 1},
 		"ending its own connection": {exec("SELECT pg_terminate_backend(pg_backend_pid())"), 6},
 		"making itself read-only":   {exec("SET TRANSACTION READ ONLY"), 6},
 	} {
