@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/webhook"
@@ -45,7 +46,7 @@ func dlqList(r *dlqRun, _ []string) error {
 		if l.Status != 0 {
 			status = strconv.Itoa(l.Status)
 		}
-		rows.row(l.ID, l.Route, l.Reason, l.Type, l.Attempts, status, dlq.Age(l.ParkedAt), webhook.Clip(l.Error, errorWidth))
+		rows.row(l.ID, l.Route, l.Reason, l.Type, l.Attempts, status, dlq.Age(l.ParkedAt), clip.Text(l.Error, errorWidth))
 		if count%rowsAligned == 0 {
 			return rows.Flush()
 		}
@@ -100,9 +101,9 @@ func printGroups(w io.Writer, groups []dlq.Group, by webhook.Field, asJSON bool)
 	}
 	rows := newTable(w, withValue(by, "COUNT", "ROUTE", "REASON", "TYPE", "OLDEST", "NEWEST", "ERROR")...)
 	for _, g := range groups {
-		cause := webhook.Clip(g.Error, errorWidth)
+		cause := clip.Text(g.Error, errorWidth)
 		if g.Answer != "" && g.Error != dlq.Other {
-			cause += ", such as: " + webhook.Clip(g.Answer, errorWidth)
+			cause += ", such as: " + clip.Text(g.Answer, errorWidth)
 		}
 		rows.row(withValue(cmp.Or(g.Value, "(none)"),
 			g.Count, g.Route, g.Reason, g.Type, dlq.Age(g.Oldest), dlq.Age(g.Newest), cause)...)

@@ -12,6 +12,7 @@ import (
 	"example.com/webhooks/internal/gate"
 	"example.com/webhooks/internal/handlers"
 	"example.com/webhooks/internal/middleware"
+	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/ops/metrics"
 	"example.com/webhooks/internal/ops/tracing"
 	"example.com/webhooks/internal/settings"
@@ -63,7 +64,10 @@ func newChainConfig(
 ) middleware.Config {
 	config := middleware.Config{
 		Gate: new(gate.Gate), Store: keys, Retention: s.Store.Retention, Log: log, Scrub: settings.Scrub,
-		Observers: []middleware.Observer{metrics.NewEvents(reg, routes).Observe, broker.Publisher.Receipts(s.Broker.Namespace)},
+		Observers: []middleware.Observer{
+			metrics.NewEvents(reg, routes).Observe,
+			dlq.SendReceipts(broker.Publisher, s.Broker),
+		},
 	}
 	if tracer != nil {
 		config.Wrap = append(config.Wrap, tracer.Middleware())

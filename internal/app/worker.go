@@ -50,7 +50,8 @@ func newWorker(s Settings, routes []webhook.Route, broker *Broker, config middle
 		for _, queue := range names.Consumed(route.Policy) {
 			subscriber := broker.Subscriber(route, w.Memory, running.Admit)
 			running.Subscribers = append(running.Subscribers, subscriber)
-			router.AddConsumerHandler(route.Name+" "+queue, queue, subscriber, route.Handler).AddMiddleware(running.Middleware...)
+			router.AddConsumerHandler(route.Name+" "+queue, queue, subscriber, route.Handler).
+				AddMiddleware(running.Middleware...)
 		}
 	}
 	return w, nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
@@ -72,14 +73,14 @@ func failureOf(fate delivery.Fate, scrub func(string) string) delivery.Failure {
 	const maxText, maxDeaths = 500, 3
 	d := fate.Delivery
 	failure := delivery.Failure{
-		Time: time.Now().UTC(), Error: webhook.Clip(scrub(fate.Err.Error()), maxText), Parked: fate.Reason,
+		Time: time.Now().UTC(), Error: clip.Text(scrub(fate.Err.Error()), maxText), Parked: fate.Reason,
 		Deaths: d.Deaths[:min(len(d.Deaths), maxDeaths)],
 	}
 	if fate.Ran {
 		failure.Attempt = d.Attempt()
 	}
 	if status, ok := errors.AsType[*webhook.StatusError](fate.Err); ok {
-		failure.Status, failure.Answer = status.Code, webhook.Clip(scrub(status.Excerpt), maxText)
+		failure.Status, failure.Answer = status.Code, clip.Text(scrub(status.Excerpt), maxText)
 	}
 	return failure
 }

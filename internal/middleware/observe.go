@@ -7,6 +7,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
@@ -80,7 +81,7 @@ func describe(d *delivery.Delivery) []slog.Attr {
 	const maxText = 300
 	return []slog.Attr{
 		slog.String("route", d.Route),
-		slog.String("id", webhook.Clip(d.ID, maxText)),
-		slog.String("event", webhook.Clip(d.RoutingKey, maxText)),
+		slog.String("id", clip.Text(d.ID, maxText)),
+		slog.String("event", clip.Text(d.RoutingKey, maxText)),
 	}
 }

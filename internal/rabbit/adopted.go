@@ -12,8 +12,7 @@ import (
 func (u *unacked) leaveAdoptedQueue() bool {
 	s := u.session
 	names, publisher := s.config.Names, s.config.Publisher
-	worn := u.original.Redelivered && u.handedBackTwice()
-	if !worn || names.Owns(s.queue) || publisher == nil || publisher.conn.Blocked() {
+	if !u.handedBackTwice() || names.Owns(s.queue) || publisher == nil || publisher.conn.Blocked() {
 		return false
 	}
 	msg := Republish(&u.original)
@@ -21,7 +20,7 @@ func (u *unacked) leaveAdoptedQueue() bool {
 	Fit(&msg, publisher.FrameMax())
 	ctx, cancel := context.WithTimeout(s.alive, slowAnswer)
 	defer cancel()
-	if err := publisher.SendOnce(ctx, []Outgoing{{names.DLX(), KeyWork, msg}})[0]; err != nil {
+	if err := publisher.SendOnce(ctx, []Outgoing{{Exchange: names.DLX(), Key: KeyWork, Message: msg}})[0]; err != nil {
 		s.log.Warn("cannot move a redelivered event out of the adopted queue", "id", msg.MessageId, "error", err)
 		return false
 	}

@@ -10,6 +10,7 @@ import (
 type Outgoing struct {
 	Exchange, Key string
 	Message       amqp.Publishing
+	Optional      bool // for SendOnce: it may go to no queue at all
 }
 
 // SendOnce publishes the messages in order, without a wait between them and without trying again. It returns an error
@@ -17,7 +18,8 @@ type Outgoing struct {
 func (p *Publisher) SendOnce(ctx context.Context, batch []Outgoing) []error {
 	flights, errs := make([]*flight, len(batch)), make([]error, len(batch))
 	for i, o := range batch {
-		f := &flight{ctx: ctx, exchange: o.Exchange, key: o.Key, msg: o.Message, sent: make(chan error, 1)}
+		f := &flight{ctx: ctx, exchange: o.Exchange, key: o.Key, msg: o.Message, optional: o.Optional}
+		f.sent = make(chan error, 1)
 		if errs[i] = p.prepare(f.key, &f.msg); errs[i] == nil && p.conn.Blocked() {
 			errs[i] = errNotReady
 		} else if errs[i] == nil {

@@ -10,6 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
@@ -63,7 +64,7 @@ func (n Names) copyFor(
 		msg.MessageId = d.ID
 	}
 	headers, now := msg.Headers, time.Now()
-	headers[webhook.HeaderID] = webhook.Clip(d.ID, maxID)
+	headers[webhook.HeaderID] = clip.Text(d.ID, maxID)
 	headers[webhook.HeaderRoutingKey] = d.RoutingKey
 	headers[webhook.HeaderReceivedAt] = formatTime(cmp.Or(d.ReceivedAt, now))
 

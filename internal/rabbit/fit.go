@@ -7,6 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -70,7 +71,7 @@ func overflow(headers []sizedHeader, room int) (cut []string) {
 	return cut
 }
 
-func cutNote(names []string) string { return webhook.Clip(strings.Join(names, ","), maxCutNote) }
+func cutNote(names []string) string { return clip.Text(strings.Join(names, ","), maxCutNote) }
 
 func frameSize(msg *amqp.Publishing) int { return propertiesSize(msg) + valueSize(msg.Headers) }
 

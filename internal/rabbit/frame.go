@@ -11,6 +11,7 @@ import (
 // pushed past the frame size by the broker's own additions. The client then drops the connection, and one such message
 // would stop every route for good. So those headers are cut before the client sees them.
 
+// The most that the client reads.
 const (
 	MaxTableDepth    = 32
 	maxTableElements = 8192

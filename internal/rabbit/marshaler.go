@@ -11,6 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/webhook"
 )
@@ -68,6 +69,17 @@ func HeaderText(value any) string {
 	return fmt.Sprint(value)
 }
 
+// TimesReturned reads the broker's count of how often a message was handed back. On a first delivery, a header of that
+// name is the producer's own.
+func TimesReturned(d *amqp.Delivery) int {
+	if !d.Redelivered {
+		return 0
+	}
+	failed, _ := strconv.Atoi(HeaderText(d.Headers["x-delivery-count"]))
+	acquired, _ := strconv.Atoi(HeaderText(d.Headers["x-acquired-count"]))
+	return max(failed, acquired)
+}
+
 // Describe reads what a route needs to know of a message, in any of its queues.
 func (n Names) Describe(d *amqp.Delivery) delivery.Delivery {
 	header := func(name string) string { return HeaderText(d.Headers[name]) }
@@ -115,8 +127,8 @@ func (n Names) readDeaths(headers amqp.Table) (deaths []delivery.Death, firstKey
 			continue
 		}
 		death := delivery.Death{
-			Queue:  webhook.Clip(HeaderText(fields["queue"]), maxShortString),
-			Reason: webhook.Clip(HeaderText(fields["reason"]), 32),
+			Queue:  clip.Text(HeaderText(fields["queue"]), maxShortString),
+			Reason: clip.Text(HeaderText(fields["reason"]), 32),
 		}
 		if count, err := strconv.ParseInt(HeaderText(fields["count"]), 10, 32); err == nil {
 			death.Count = max(int(count), 0)

@@ -24,7 +24,8 @@ type Memory struct {
 // NewMemory returns a budget of so many bytes for so many subscribers.
 func NewMemory(budget int64, subscribers int) *Memory {
 	poolSize := budget - budget/4
-	return &Memory{share: budget / 4 / int64(max(subscribers, 1)), poolSize: poolSize, pool: semaphore.NewWeighted(poolSize)}
+	share := budget / 4 / int64(max(subscribers, 1))
+	return &Memory{share: share, poolSize: poolSize, pool: semaphore.NewWeighted(poolSize)}
 }
 
 // Held returns how much of the budget is in use.

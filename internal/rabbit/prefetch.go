@@ -125,10 +125,7 @@ func (s *session) review(open ledger, lastProgress time.Time) {
 	}
 }
 
-func (u *unacked) handedBackTwice() bool {
-	count, _ := u.original.Headers["x-delivery-count"].(int64)
-	return count >= 2
-}
+func (u *unacked) handedBackTwice() bool { return TimesReturned(&u.original) >= 2 }
 
 // reopen starts no more of this session's events. The next session follows once the running ones are acked.
 func (s *session) reopen(next plan, why string) {

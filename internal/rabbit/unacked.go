@@ -7,9 +7,9 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/wait"
-	"example.com/webhooks/internal/webhook"
 )
 
 // unacked is a message between its arrival and its ack. It is the delivery's [delivery.Broker].
@@ -105,7 +105,7 @@ func (u *unacked) Copy(fate delivery.Fate) error {
 		err := s.config.Publisher.Send(ctx, exchange, key, msg)
 		if err != nil && s.alive.Err() == nil {
 			s.log.Warn("a copy is not confirmed; the event stays unacked",
-				"id", webhook.Clip(fate.Delivery.ID, maxShortString), "error", err)
+				"id", clip.Text(fate.Delivery.ID, maxShortString), "error", err)
 		}
 		return err
 	})

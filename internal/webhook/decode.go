@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/go-faster/jx"
 	gojson "github.com/goccy/go-json"
 )
 
@@ -23,10 +24,10 @@ func (b Body) CheckJSON() error {
 	if err != nil {
 		return err
 	}
-	if len(document) <= maxFastJSON && gojson.Valid(document) || json.Valid(document) {
-		return nil
+	if !jx.Valid(document) { // it is six times as fast as encoding/json, and makes no copy
+		return errNotJSON
 	}
-	return errNotJSON
+	return nil
 }
 
 // unmarshal leaves every refusal to encoding/json, so that no event is parked over a difference between the two.

@@ -18,11 +18,11 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/settings"
-	"example.com/webhooks/internal/webhook"
 )
 
 // Path is where the console must be mounted.
@@ -33,7 +33,7 @@ var files embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"age":    dlq.Age,
-	"clip":   webhook.Clip,
+	"clip":   clip.Text,
 	"number": func(n int) string { return message.NewPrinter(language.English).Sprint(n) },
 	"stamp":  func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05") },
 }).ParseFS(files, "pages/*.html"))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/ops/dlq"
 	"example.com/webhooks/internal/ops/status"
 	"example.com/webhooks/internal/webhook"
@@ -158,7 +159,7 @@ func (c *Console) showEvent(req request) error {
 	p.Summary, p.Timeline, p.Headers = last.Summary, last.Timeline(), last.Headers()
 	p.Bytes, p.ContentType = len(last.Body().Bytes), last.Body().ContentType
 	if p.ShowBody {
-		p.Body = webhook.Clip(last.BodyText(), maxBody)
+		p.Body = clip.Text(last.BodyText(), maxBody)
 	}
-	return c.show(req, "event", page{Title: webhook.Clip(p.ID, 80), Data: p})
+	return c.show(req, "event", page{Title: clip.Text(p.ID, 80), Data: p})
 }

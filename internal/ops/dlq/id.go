@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/rabbit"
 	"example.com/webhooks/internal/webhook"
 )
@@ -25,7 +26,7 @@ func (l *Letter) HasID(id string) bool {
 	switch {
 	case id == "":
 		return false
-	case id == l.ID, id == given, len(id) > longestListed && webhook.Clip(id, longestListed) == l.ID:
+	case id == l.ID, id == given, len(id) > longestListed && clip.Text(id, longestListed) == l.ID:
 		return true
 	case !fromIngress: // nothing has changed a producer's own id
 		return false

@@ -11,6 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/zeebo/xxh3"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/delivery"
 	"example.com/webhooks/internal/ops/queues"
 	"example.com/webhooks/internal/rabbit"
@@ -79,7 +80,7 @@ func (c *Client) describe(route, queue string, m *queues.Message) *Letter {
 		l.History = append(l.History,
 			delivery.Failure{Time: death.Time, Error: l.Error, Deaths: d.Deaths[1:], Parked: l.Reason})
 	default:
-		l.Reason = cmp.Or(webhook.Reason(webhook.Clip(header(webhook.HeaderReason), 32)), Unknown)
+		l.Reason = cmp.Or(webhook.Reason(clip.Text(header(webhook.HeaderReason), 32)), Unknown)
 		l.Attempts, _ = strconv.Atoi(header(webhook.HeaderAttempts))
 		parkedAt, _ := time.Parse(time.RFC3339Nano, header(webhook.HeaderParkedAt))
 		l.ParkedAt = cmp.Or(printable(parkedAt), l.ReceivedAt)

@@ -70,7 +70,7 @@ func (c *Client) Replay(ctx context.Context, s *Selection, o ReplayOptions) (_ P
 		if r.watch, err = r.startWatch(ctx); err != nil {
 			return r.progress, err
 		}
-		defer r.watch.receipts.Close()
+		defer r.watch.receipts.close()
 	}
 	r.outbox, r.limiter = c.newOutbox(), newLimiter(o.Rate)
 	defer r.outbox.publisher.Close()

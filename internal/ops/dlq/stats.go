@@ -12,6 +12,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -52,7 +53,7 @@ func (s *Stats) Add(l *Letter) error {
 	if s.By == "" {
 		key = causeKey(l)
 	} else {
-		value = webhook.Clip(l.Field(s.By), maxValue)
+		value = clip.Text(l.Field(s.By), maxValue)
 		key = value
 	}
 	if s.groups == nil {

@@ -8,7 +8,9 @@ import (
 	"math/bits"
 	"time"
 
-	"example.com/webhooks/internal/rabbit"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -28,7 +30,7 @@ var (
 // watch follows a replay by the workers' receipts. Only a receipt counts as success: an event that is in no queue may
 // as well be held by a paused route. A nil watch always has room.
 type watch struct {
-	receipts *rabbit.Receipts
+	receipts *receipts
 	patience time.Duration
 	progress *Progress
 	report   func()
@@ -48,7 +50,7 @@ func (r *replay) startWatch(ctx context.Context) (*watch, error) {
 			return nil, fmt.Errorf("%w, so nothing was sent", ErrNoWorker)
 		}
 	}
-	receipts, err := c.Conn.Receipts(ctx, names)
+	receipts, err := c.listenForReceipts(ctx, names)
 	return &watch{
 		receipts: receipts, patience: cmp.Or(r.options.Patience, DefaultPatience),
 		progress: &r.progress, report: r.report, unanswered: map[int]bool{},
@@ -59,7 +61,7 @@ func (r *replay) startWatch(ctx context.Context) (*watch, error) {
 func (w *watch) expect() string {
 	w.lastNumber++
 	w.unanswered[w.lastNumber] = true
-	return w.receipts.Mark(w.lastNumber)
+	return w.receipts.mark(w.lastNumber)
 }
 
 // window is how many events may be unanswered. It widens with each success.
@@ -82,7 +84,7 @@ func (w *watch) awaitRoom(ctx context.Context) error {
 		if w.failing() {
 			return w.failure()
 		}
-		if w.hasRoom() && len(w.receipts.C) == 0 {
+		if w.hasRoom() && len(w.receipts.arrivals) == 0 {
 			break
 		}
 		if err := w.listen(ctx, w.patience); err != nil {
@@ -110,11 +112,11 @@ func (w *watch) finish(ctx context.Context, stopped error) (err error) {
 // listen takes a receipt, and fails once the workers have been silent for this long.
 func (w *watch) listen(ctx context.Context, patience time.Duration) error {
 	var silence <-chan time.Time
-	if len(w.receipts.C) == 0 { // one that has been waiting is never too late
+	if len(w.receipts.arrivals) == 0 { // one that has been waiting is never too late
 		silence = time.After(time.Until(w.lastActivity.Add(patience)))
 	}
 	select {
-	case receipt, ok := <-w.receipts.C:
+	case receipt, ok := <-w.receipts.arrivals:
 		if !ok {
 			return errors.New("the connection to the broker was lost")
 		}
@@ -128,20 +130,21 @@ func (w *watch) listen(ctx context.Context, patience time.Duration) error {
 	}
 }
 
-func (w *watch) note(receipt rabbit.Receipt) {
-	if !w.unanswered[receipt.Number] {
+func (w *watch) note(receipt amqp.Delivery) {
+	number, outcome, failure := w.receipts.read(receipt)
+	if !w.unanswered[number] {
 		return
 	}
-	delete(w.unanswered, receipt.Number)
+	delete(w.unanswered, number)
 	w.lastActivity, w.failures = time.Now(), w.failures<<1&(1<<recentOutcomes-1)
-	switch receipt.Outcome {
+	switch outcome {
 	case webhook.Done:
 		w.progress.Done++
 	case webhook.Duplicate:
 		w.progress.Duplicate++
 	default:
 		w.progress.Failed++
-		w.progress.LastError = webhook.Clip(receipt.Error, 500)
+		w.progress.LastError = clip.Text(failure, 500)
 		w.failures |= 1
 	}
 	w.report()

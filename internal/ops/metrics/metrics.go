@@ -75,7 +75,8 @@ func (p Process) Register(reg prometheus.Registerer) {
 		if !r.Ordered() {
 			continue
 		}
-		gauge("webhooks_order_held_events", "Events that wait behind an earlier one of their key.", route, waiting(gate.Order))
+		gauge("webhooks_order_held_events", "Events that wait behind an earlier one of their key.",
+			route, waiting(gate.Order))
 		flag("webhooks_order_hold_full", "Whether held events fill a lane's prefetch.", route, func() bool {
 			_, full := r.Prefetch()
 			state := r.Gate()

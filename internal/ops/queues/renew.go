@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strconv"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -115,7 +114,7 @@ func (s *Scan) sort(m Message) {
 		r.unseen--
 	} else {
 		s.unread = max(s.unread-1, 0)
-		if timesReturned(&m) >= renewAfter || len(r.pending) > 0 || r.unseen > 0 && r.rounds < maxRounds {
+		if rabbit.TimesReturned(&m) >= renewAfter || len(r.pending) > 0 || r.unseen > 0 && r.rounds < maxRounds {
 			r.pending = append(r.pending, m)
 			return
 		}
@@ -128,16 +127,6 @@ func (s *Scan) sort(m Message) {
 	if s.ready = append(s.ready, m); stamped {
 		r.read[key] = struct{}{}
 	}
-}
-
-// timesReturned reads the broker's count. On a first delivery, a header of that name is the producer's own.
-func timesReturned(m *Message) int {
-	if !m.Redelivered {
-		return 0
-	}
-	failed, _ := strconv.Atoi(rabbit.HeaderText(m.Headers["x-delivery-count"]))
-	acquired, _ := strconv.Atoi(rabbit.HeaderText(m.Headers["x-acquired-count"]))
-	return max(failed, acquired)
 }
 
 // identity is the same for a message and its copy, which a mark in a header could push over max-length-bytes. It is

@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"example.com/webhooks/internal/clip"
 	"example.com/webhooks/internal/webhook"
 )
 
@@ -99,8 +100,8 @@ func describe(operation, id, routingKey string) []attribute.KeyValue {
 		attribute.String("messaging.system", "rabbitmq"),
 		attribute.String("messaging.operation.name", operation),
 		attribute.String("messaging.operation.type", operation),
-		attribute.String("messaging.message.id", webhook.Clip(id, maxText)),
-		attribute.String("messaging.rabbitmq.destination.routing_key", webhook.Clip(routingKey, maxText)),
+		attribute.String("messaging.message.id", clip.Text(id, maxText)),
+		attribute.String("messaging.rabbitmq.destination.routing_key", clip.Text(routingKey, maxText)),
 	}
 }
 
