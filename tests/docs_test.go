@@ -28,11 +28,14 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/google/wire"
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"%[1]s/internal/forward"
 	"%[1]s/internal/settings"
+	"%[1]s/internal/store/postgres"
+	"%[1]s/internal/store/postgres/postgrestest"
 	"%[1]s/internal/webhook"
 	"%[1]s/internal/webhook/webhooktest"
 )

@@ -70,7 +70,7 @@ func exactlyOnceRecipe(t *testing.T) string {
 	t.Helper()
 	page, err := os.ReadFile("../docs/handlers.md")
 	require.NoError(t, err)
-	_, section, _ := strings.Cut(string(page), "## Writing to a database exactly once")
+	_, section, _ := strings.Cut(string(page), "## Exactly once in another database")
 	block := goBlock.FindStringSubmatch(section)
 	require.NotNil(t, block, "docs/handlers.md has no exactly-once recipe")
 	return block[1]
