@@ -18,15 +18,16 @@ import (
 )
 
 var (
-	only        = flag.String("only", "", "run the benchmarks whose name matches this `regexp`, long ones included")
-	rounds      = flag.Int("rounds", 3, "how often each contender runs, taking turns")
-	scale       = flag.Float64("scale", 1, "multiplies the number of events")
-	concurrency = flag.String("concurrency", "256", "our CONCURRENCY")
-	binary      = flag.String("binary", "", "measure this `build` of webhooks instead of a fresh one")
-	extra       = flag.String("env", "", "further `variables` for our worker, such as 'GOGC=200'")
-	chosen      = flag.String("contenders", "", "run only the contenders whose name matches this `regexp`")
-	baselineGC  = flag.String("baseline-gogc", "400", "the GOGC of the baseline and the ceiling")
-	tuning      = flag.String("baseline", "", "further `flags` for the baseline, such as '-prefetch 32'")
+	only         = flag.String("only", "", "run the benchmarks whose name matches this `regexp`, long ones included")
+	rounds       = flag.Int("rounds", 3, "how often each contender runs, taking turns")
+	scale        = flag.Float64("scale", 1, "multiplies the number of events")
+	concurrency  = flag.String("concurrency", "256", "our CONCURRENCY")
+	transactions = flag.String("transactions", "32", "our CONCURRENCY for postgres.On; Postgres allows 100 connections")
+	binary       = flag.String("binary", "", "measure this `build` of webhooks instead of a fresh one")
+	extra        = flag.String("env", "", "further `variables` for our worker, such as 'GOGC=200'")
+	chosen       = flag.String("contenders", "", "run only the contenders whose name matches this `regexp`")
+	baselineGC   = flag.String("baseline-gogc", "400", "the GOGC of the baseline and the ceiling")
+	tuning       = flag.String("baseline", "", "further `flags` for the baseline, such as '-prefetch 32'")
 )
 
 var benchmarks = []struct {

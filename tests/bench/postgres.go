@@ -13,7 +13,7 @@ import (
 func (b *bench) exactlyOnce() {
 	w := work{events: scaled(100_000), body: invoices(1 << 10), uuid: true}
 	b.compare("Write each 1 KB event to Postgres exactly once", "events/s",
-		b.insertingBaseline(w), b.inserting("postgres.On", w, "32"), b.inserting("postgres.OnBatch", w, "2"))
+		b.insertingBaseline(w), b.inserting("postgres.On", w, *transactions), b.inserting("postgres.OnBatch", w, ""))
 }
 
 // startPostgres gives the round a new server, so that it pays for no other round's vacuum or checkpoint. The server has
@@ -47,13 +47,13 @@ func (b *bench) insertingBaseline(w work) contender {
 	}}
 }
 
-// inserting has a concurrency of its own: each attempt holds a connection, and Postgres allows 100.
-func (b *bench) inserting(handler string, w work, connections string) contender {
+// inserting has a concurrency of its own, since each attempt holds a connection. An empty one is the handler's default.
+func (b *bench) inserting(handler string, w work, concurrency string) contender {
 	return contender{handler, func(t harness.T, rig *harness.Rig) result {
 		rig.Binary = harness.BuildWithRoutes(t, "tests/bench/testdata/postgres.go")
 		rig.RawEnv = append(rig.RawEnv, "HANDLER="+handler)
 		prepare(t, rig, "", setup{
-			route: harness.Env{"CONCURRENCY": connections}, env: harness.Env{"STORE_URL": b.startPostgres(t)},
+			route: harness.Env{"CONCURRENCY": concurrency}, env: harness.Env{"STORE_URL": b.startPostgres(t)},
 		})
 		b.fill(rig, rig.Namespace, "invoice.paid", w)
 		return b.measureInserts(t, rig, rig.Name(route), w.events, func() *harness.Process { return rig.Launch(nil).Process })
