@@ -24,7 +24,7 @@ type receipt struct {
 // report is one row of the table.
 type report struct {
 	twice    int // copies that were sent beyond each credit's first
-	inFlight int // the fewest credits that lacked their receipt at any kill
+	inFlight int // the fewest credits that were still to be paid at any kill
 
 	receipts, wrongBalances, parked int
 

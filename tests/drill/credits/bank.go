@@ -42,9 +42,9 @@ func openBank(t harness.T, on servers, binary string, one take) *bank {
 	b.db = harness.NewDatabase(t, on.postgres.URL())
 	b.db.Exec(fmt.Sprintf(`
 		DROP TABLE IF EXISTS accounts, receipts;
-		CREATE TABLE accounts (id bigint PRIMARY KEY, balance bigint NOT NULL);
+		CREATE TABLE accounts (id bigint PRIMARY KEY, balance bigint NOT NULL, credits int NOT NULL);
 		CREATE TABLE receipts (credit text NOT NULL, balance bigint NOT NULL);
-		INSERT INTO accounts SELECT generate_series(0, %d), 0`, accounts-1))
+		INSERT INTO accounts SELECT generate_series(0, %d), 0, 0`, accounts-1))
 
 	b.rig = harness.NewOn(t, on.rabbit.URL())
 	b.rig.Binary, b.rig.RawEnv = binary, []string{"HANDLERS=" + one.handlers}
@@ -64,11 +64,12 @@ func (b *bank) run() report {
 	for i, choice := range b.random.Perm(len(b.victims)) {
 		earlier, wave := len(b.sent), b.credits*(i+1)/len(b.victims)-len(b.sent)
 		b.send(wave)
-		receipts := b.awaitReceipts(earlier + wave/10 + b.random.IntN(wave/5))
-		b.inFlight = min(b.inFlight, len(b.sent)-receipts)
+		// Receipts lag, so a kill that waited for them could find every credit done.
+		paid := b.await("SELECT sum(credits) FROM accounts", earlier+wave/10+b.random.IntN(wave/5))
+		b.inFlight = min(b.inFlight, len(b.sent)-paid)
 		b.victims[choice](b)
 	}
-	b.awaitReceipts(b.credits)
+	b.await("SELECT count(*) FROM receipts", b.credits)
 	b.drain()
 
 	for _, queue := range []string{"credit.dlq", "receipt.dlq", "unrouted"} {
@@ -114,17 +115,17 @@ func (b *bank) awaitWorkers() {
 	}
 }
 
-// awaitReceipts waits until there are n, or none has come for too long, and returns how many there are.
-func (b *bank) awaitReceipts(n int) (have int) {
+// await waits until a count reaches n, or has stood still for too long, and returns it.
+func (b *bank) await(count string, n int) (have int) {
 	for moved := time.Now(); time.Since(moved) < *patience; time.Sleep(10 * time.Millisecond) {
-		if now := int(b.db.Number("SELECT count(*) FROM receipts")); now != have {
+		if now := int(b.db.Number(count)); now != have {
 			have, moved = now, time.Now()
 		}
 		if have >= n {
 			return have
 		}
 	}
-	b.objectf("no receipt came for %v, with %d of %d written", *patience, have, len(b.sent))
+	b.objectf("%s stood at %d for %v, short of %d", count, have, *patience, n)
 	return have
 }
 

@@ -18,7 +18,7 @@ import (
 
 // No table has a unique key for a credit, so nothing but the worker keeps these handlers from writing twice.
 const (
-	drillAdd     = "UPDATE accounts SET balance = balance + $2 WHERE id = $1 RETURNING balance"
+	drillAdd     = "UPDATE accounts SET balance = balance + $2, credits = credits + 1 WHERE id = $1 RETURNING balance"
 	drillReceipt = "INSERT INTO receipts (credit, balance) VALUES ($1, $2)"
 )
 
@@ -60,7 +60,7 @@ func drillCreditOutside(ctx context.Context, _ pgx.Tx, e webhook.Event[drillCred
 	if err != nil {
 		return err
 	}
-	defer time.Sleep(drillWorkTime)
+	defer time.Sleep(10 * drillWorkTime) // so that no kill can miss, even on a busy machine
 	return drillMailBalance(ctx, e, pool.QueryRow(ctx, drillAdd, e.Data.Account, e.Data.Amount))
 }
 
