@@ -10,7 +10,7 @@ import (
 // AckAfterSuccess lets the router ack only an event that is safe: it has succeeded, or the broker has confirmed its
 // copy. Any other is interrupted, and the broker hands it out again.
 func AckAfterSuccess() message.HandlerMiddleware {
-	return link(func(msg *message.Message, d *delivery.Delivery, next func(*message.Message) delivery.Fate) delivery.Fate {
+	return link(func(msg *message.Message, d *delivery.Delivery, next nextFate) *delivery.Fate {
 		defer d.Ticket.Leave() // the next event of its order key starts only when this one is safe
 
 		fate := next(msg)
@@ -18,7 +18,7 @@ func AckAfterSuccess() message.HandlerMiddleware {
 		case webhook.Done, webhook.Duplicate, webhook.Interrupted:
 			return fate
 		default:
-			if d.Broker.Copy(fate) != nil {
+			if d.Broker.Copy(*fate) != nil {
 				return interrupted(fate)
 			}
 			return fate

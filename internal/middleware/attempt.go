@@ -152,8 +152,9 @@ func (a *attempt) together(event any, call func([]any) ([]error, error)) error {
 	return a.d.Ticket.Together(member{a, event}, func(members []any) ([]error, error) {
 		events := make([]any, len(members))
 		for i, m := range members {
-			m.(member).attempt.leader.Store(a)
-			events[i] = m.(member).event
+			joined, _ := m.(member)
+			joined.attempt.leader.Store(a)
+			events[i] = joined.event
 		}
 		return call(events)
 	})

@@ -112,8 +112,10 @@ func TestWhatGoesIntoOneBatch(t *testing.T) {
 		options []webhook.Option
 		want    [][]int
 	}{
-		"up to the size":    {nil, []webhook.Option{webhook.BatchSize(4)}, [][]int{{0, 1, 2, 3}, {4, 5}}},
-		"one copy of an id": {func(i int, e *event) { e.id, e.body = strconv.Itoa(i%3), strconv.Itoa(i%3) }, nil, [][]int{{0, 1, 2}}},
+		"up to the size": {nil, []webhook.Option{webhook.BatchSize(4)}, [][]int{{0, 1, 2, 3}, {4, 5}}},
+		"one copy of an id": {func(i int, e *event) {
+			e.id, e.body = strconv.Itoa(i%3), strconv.Itoa(i%3)
+		}, nil, [][]int{{0, 1, 2}}},
 		"retries apart": {func(i int, e *event) {
 			if i%2 == 1 {
 				e.Spent, e.History = 1, failedBefore
@@ -157,7 +159,8 @@ func TestACrashSuspectIsInNoBatch(t *testing.T) {
 func TestABatchTakesOneTurnOfTheRate(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		r, began := newBatchRig(t, func(context.Context, numbers) error { return nil }, webhook.Limit(1, time.Second)), time.Now()
+		r := newBatchRig(t, func(context.Context, numbers) error { return nil }, webhook.Limit(1, time.Second))
+		began := time.Now()
 		r.deliverAll(300, nil)
 		assert.Equal(t, 2*time.Second, time.Since(began))
 	})

@@ -23,20 +23,26 @@ type Queues interface {
 // turns the result into a fate: a retry while the schedule lasts, and then `exhausted`. The text of a failure passes
 // through scrub before anyone sees it.
 func RetryBudget(policy webhook.Policy, queues Queues, scrub func(string) string) message.HandlerMiddleware {
-	return link(func(msg *message.Message, d *delivery.Delivery, next func(*message.Message) Result) delivery.Fate {
-		// An ordered event that is being retried in place has a later budget than its headers.
-		if spent, due := readBudget(msg, d, queues); spent > d.Spent || due.After(d.NotBefore) {
-			budgeted := *d
-			budgeted.Spent, budgeted.NotBefore = max(spent, d.Spent), due
-			delivery.Attach(msg, budgeted)
-			d = delivery.Of(msg)
-		}
-		fate := decide(d, next(msg), policy)
+	return link(func(msg *message.Message, d *delivery.Delivery, next nextResult) *delivery.Fate {
+		d = attachBudget(msg, d, queues)
+		fate := decide(d, next(msg), &policy)
 		if fate.Err != nil {
 			fate.History = d.History.With(failureOf(fate, scrub))
 		}
 		return fate
 	})
+}
+
+// attachBudget returns the delivery with the budget in its headers, unless it is an ordered event that has been retried
+// in place, and has a later one.
+func attachBudget(msg *message.Message, d *delivery.Delivery, queues Queues) *delivery.Delivery {
+	if spent, due := readBudget(msg, d, queues); spent > d.Spent || due.After(d.NotBefore) {
+		budgeted := *d
+		budgeted.Spent, budgeted.NotBefore = max(spent, d.Spent), due
+		delivery.Attach(msg, budgeted)
+		return delivery.Of(msg)
+	}
+	return d
 }
 
 // readBudget adds x-death to the count that the event's last copy was given, since RabbitMQ 4 forgets x-death whenever
@@ -69,7 +75,7 @@ func readBudget(msg *message.Message, d *delivery.Delivery, queues Queues) (spen
 }
 
 // failureOf returns a fate's entry in the event's history.
-func failureOf(fate delivery.Fate, scrub func(string) string) delivery.Failure {
+func failureOf(fate *delivery.Fate, scrub func(string) string) delivery.Failure {
 	const maxText, maxDeaths = 500, 3
 	d := fate.Delivery
 	failure := delivery.Failure{

@@ -85,6 +85,12 @@ func (c Chain) Handle(msg *message.Message) error {
 	return err
 }
 
+// The rest of the chain, as a middleware inside or outside [RetryBudget] sees it.
+type (
+	nextResult = func(*message.Message) Result
+	nextFate   = func(*message.Message) *delivery.Fate
+)
+
 // link makes a Watermill middleware of fn, which gets an In from the rest of the chain and returns an Out.
 func link[In, Out any](
 	fn func(msg *message.Message, d *delivery.Delivery, next func(*message.Message) In) Out,
@@ -98,7 +104,7 @@ func link[In, Out any](
 }
 
 // packed carries a value from one middleware to the next. An error is all that Watermill lets a handler return.
-type packed[T any] struct{ value T } //nolint:errname // it is a value in an error's place, not a failure
+type packed[T any] struct{ value T }
 
 func (packed[T]) Error() string { return "a middleware's result was taken for an error" }
 

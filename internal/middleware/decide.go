@@ -39,8 +39,8 @@ const (
 )
 
 // decide is the one function that chooses a fate.
-func decide(d *delivery.Delivery, result Result, policy webhook.Policy) delivery.Fate {
-	fate := delivery.Fate{Delivery: d, Ran: result.Ran, Took: result.Took, Spent: d.Spent, History: d.History}
+func decide(d *delivery.Delivery, result Result, policy *webhook.Policy) *delivery.Fate {
+	fate := &delivery.Fate{Delivery: d, Ran: result.Ran, Took: result.Took, Spent: d.Spent, History: d.History}
 	if result.Ran {
 		fate.Spent++
 	}
@@ -78,8 +78,8 @@ func decide(d *delivery.Delivery, result Result, policy webhook.Policy) delivery
 }
 
 // interrupted takes the place of a fate that could not be carried out.
-func interrupted(fate delivery.Fate) delivery.Fate {
-	return decide(fate.Delivery, Result{Err: errInterrupted, Ran: fate.Ran, Took: fate.Took}, webhook.Policy{})
+func interrupted(fate *delivery.Fate) *delivery.Fate {
+	return decide(fate.Delivery, Result{Err: errInterrupted, Ran: fate.Ran, Took: fate.Took}, new(webhook.Policy))
 }
 
 func untilDue(d *delivery.Delivery) time.Duration {

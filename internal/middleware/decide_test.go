@@ -17,6 +17,7 @@ func TestDecide(t *testing.T) {
 	ran := func(err error) Result { return Result{Err: err, Ran: true} }
 	down := func(err error) Result { return Result{Err: err, Ran: true, Down: true} }
 	later, sooner := webhook.RetryAfter(time.Hour, errFailed), webhook.RetryAfter(second, errFailed)
+	exhausted := delivery.Fate{Outcome: parked, Spent: 3, Reason: webhook.Exhausted}
 	turnedAway := webhook.Unavailable(errFailed)
 	for name, c := range map[string]struct {
 		result Result
@@ -31,21 +32,23 @@ func TestDecide(t *testing.T) {
 
 		"first failure":       {ran(errFailed), 0, delivery.Fate{Outcome: retried, Spent: 1, Wait: second, Tier: second}},
 		"second failure":      {ran(errFailed), 1, delivery.Fate{Outcome: retried, Spent: 2, Wait: minute, Tier: minute}},
-		"last failure":        {ran(errFailed), 2, delivery.Fate{Outcome: parked, Spent: 3, Reason: webhook.Exhausted}},
+		"last failure":        {ran(errFailed), 2, exhausted},
 		"a shortened RETRY":   {ran(errFailed), 8, delivery.Fate{Outcome: parked, Spent: 9, Reason: webhook.Exhausted}},
 		"a long Retry-After":  {ran(later), 0, delivery.Fate{Outcome: retried, Spent: 1, Wait: time.Hour, Tier: minute}},
 		"a short Retry-After": {ran(sooner), 1, delivery.Fate{Outcome: retried, Spent: 2, Wait: minute, Tier: minute}},
 
-		"turned away":         {ran(turnedAway), 0, delivery.Fate{Outcome: retried, Spent: 1, Wait: second, Tier: second}},
-		"down, turned away":   {down(turnedAway), 0, delivery.Fate{Outcome: retried, Wait: second, Tier: second}},
-		"down, last attempt":  {down(turnedAway), 2, delivery.Fate{Outcome: retried, Spent: 2, Wait: minute, Tier: minute}},
-		"down, Retry-After":   {down(webhook.Unavailable(later)), 0, delivery.Fate{Outcome: retried, Wait: time.Hour, Tier: minute}},
-		"down, unanswered":    {down(webhook.Unanswered(errFailed)), 2, delivery.Fate{Outcome: parked, Spent: 3, Reason: webhook.Exhausted}},
-		"down, its own fault": {down(errFailed), 2, delivery.Fate{Outcome: parked, Spent: 3, Reason: webhook.Exhausted}},
+		"turned away":        {ran(turnedAway), 0, delivery.Fate{Outcome: retried, Spent: 1, Wait: second, Tier: second}},
+		"down, turned away":  {down(turnedAway), 0, delivery.Fate{Outcome: retried, Wait: second, Tier: second}},
+		"down, last attempt": {down(turnedAway), 2, delivery.Fate{Outcome: retried, Spent: 2, Wait: minute, Tier: minute}},
+		"down, Retry-After": {
+			down(webhook.Unavailable(later)), 0, delivery.Fate{Outcome: retried, Wait: time.Hour, Tier: minute},
+		},
+		"down, unanswered":    {down(webhook.Unanswered(errFailed)), 2, exhausted},
+		"down, its own fault": {down(errFailed), 2, exhausted},
 	} {
-		fate := decide(&delivery.Delivery{Spent: c.spent}, c.result, webhook.Policy{Retry: webhook.Schedule{second, minute}})
+		fate := decide(&delivery.Delivery{Spent: c.spent}, c.result, &webhook.Policy{Retry: webhook.Schedule{second, minute}})
 		fate.Delivery, fate.Err, fate.Ran = nil, nil, false
-		assert.Equal(t, c.want, fate, name)
+		assert.Equal(t, c.want, *fate, name)
 	}
 }
 
@@ -64,6 +67,6 @@ func TestAnOutageExcusesAnEventForADay(t *testing.T) {
 		"dated next year": {delivery.History{ago(-9000)}, webhook.Parked},
 	} {
 		result := Result{Err: webhook.Unavailable(errFailed), Ran: true, Down: true}
-		assert.Equal(t, c.want, decide(&delivery.Delivery{History: c.history}, result, webhook.Policy{}).Outcome, name)
+		assert.Equal(t, c.want, decide(&delivery.Delivery{History: c.history}, result, &webhook.Policy{}).Outcome, name)
 	}
 }

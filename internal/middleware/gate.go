@@ -26,7 +26,7 @@ var (
 // success is recorded, so a crash can repeat at most CONCURRENCY calls.
 func Gate(policy webhook.Policy, queues Queues, log *slog.Logger) message.HandlerMiddleware {
 	workQueue := queues.Queue()
-	return link(func(msg *message.Message, d *delivery.Delivery, next func(*message.Message) Result) Result {
+	return link(func(msg *message.Message, d *delivery.Delivery, next nextResult) Result {
 		if policy.Lanes > 1 && d.OrderKey != "" && d.Queue == workQueue {
 			return Result{Err: errOtherLane}
 		}

@@ -25,7 +25,7 @@ var errConflict = parkError{
 // On a transactional route the handler's own transaction writes the record, with the follow-up events in it. They are
 // published here: after the commit, and again for each duplicate, since the first time may have been cut short.
 func Idempotency(life context.Context, keys store.Store, transactional bool) message.HandlerMiddleware {
-	return link(func(msg *message.Message, d *delivery.Delivery, next func(*message.Message) Result) Result {
+	return link(func(msg *message.Message, d *delivery.Delivery, next nextResult) Result {
 		if d.IDKind == delivery.GeneratedID && !transactional {
 			return next(msg)
 		}

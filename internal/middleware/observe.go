@@ -18,9 +18,9 @@ type Observer func(*message.Message, delivery.Fate)
 // Observers is a list of observers.
 type Observers []Observer
 
-func (o Observers) tell(msg *message.Message, fate delivery.Fate) {
+func (o Observers) tell(msg *message.Message, fate *delivery.Fate) {
 	for _, observe := range o {
-		observe(msg, fate)
+		observe(msg, *fate)
 	}
 }
 
@@ -29,7 +29,7 @@ func (o Observers) tell(msg *message.Message, fate delivery.Fate) {
 func Observe(observers Observers) message.HandlerMiddleware {
 	return func(next message.HandlerFunc) message.HandlerFunc {
 		return func(msg *message.Message) ([]*message.Message, error) {
-			fate := unpack[delivery.Fate](next(msg))
+			fate := unpack[*delivery.Fate](next(msg))
 			observers.tell(msg, fate)
 			if fate.Outcome == webhook.Interrupted {
 				return nil, context.Canceled // a nack; this is the one error that the router does not log

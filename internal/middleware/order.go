@@ -15,47 +15,51 @@ import (
 	"example.com/webhooks/internal/webhook"
 )
 
-// KeepOrder makes an event with an order key wait for its key's earlier events, and retries it in place, unacked: a trip
-// through a tier would let the later ones overtake it. It tells the observers of each such retry, which nothing further
-// out gets to see. docs/ordering.md has the guarantee and its price.
+// KeepOrder makes an event with an order key wait for its key's earlier events, and retries it in place, unacked: a
+// trip through a tier would let the later ones overtake it. It tells the observers of each such retry, which nothing
+// further out gets to see. docs/ordering.md has the guarantee and its price.
 func KeepOrder(
 	life context.Context, notes store.Store, retention time.Duration, observers Observers,
 ) message.HandlerMiddleware {
-	return link(func(msg *message.Message, d *delivery.Delivery, next func(*message.Message) delivery.Fate) delivery.Fate {
+	return link(func(msg *message.Message, d *delivery.Delivery, next nextFate) *delivery.Fate {
 		if d.OrderKey == "" {
 			return next(msg)
 		}
-		ctx, note := msg.Context(), progressNote{store: notes, retention: retention, msg: msg, d: d}
-		if d.Ticket.AwaitOrder(ctx) != nil {
-			return interrupted(delivery.Fate{Delivery: d})
-		}
-		switch saved, err := note.load(ctx); {
-		case err != nil:
-			return interrupted(delivery.Fate{Delivery: d})
-		case saved.Parked != "":
-			// Only its ack was lost. Its key may have moved on, so running it again could be out of order.
-			cause := parkError{errors.New(saved.History.Last().Error), saved.Parked}
-			fate := decide(d, Result{Err: cause}, webhook.Policy{})
-			fate.Spent, fate.History = saved.Spent, saved.History
-			return fate
-		case note.exists:
-			delivery.Attach(msg, saved.resume(msg, *d))
-		}
-
-		for {
-			fate := next(msg)
-			saved, err := note.save(life, fate)
-			if err != nil {
-				return interrupted(fate)
-			}
-			if fate.Outcome != webhook.Retried {
-				return fate
-			}
-			observers.tell(msg, fate)
-			msg.SetContext(ctx)
-			delivery.Attach(msg, saved.resume(msg, *d))
-		}
+		return runInOrder(life, &progressNote{store: notes, retention: retention, msg: msg, d: d}, observers, next)
 	})
+}
+
+func runInOrder(life context.Context, note *progressNote, observers Observers, next nextFate) *delivery.Fate {
+	msg, d, ctx := note.msg, note.d, note.msg.Context()
+	if d.Ticket.AwaitOrder(ctx) != nil {
+		return interrupted(&delivery.Fate{Delivery: d})
+	}
+	switch saved, err := note.load(ctx); {
+	case err != nil:
+		return interrupted(&delivery.Fate{Delivery: d})
+	case saved.Parked != "":
+		// Only its ack was lost. Its key may have moved on, so running it again could be out of order.
+		cause := parkError{errors.New(saved.History.Last().Error), saved.Parked}
+		fate := decide(d, Result{Err: cause}, new(webhook.Policy))
+		fate.Spent, fate.History = saved.Spent, saved.History
+		return fate
+	case note.exists:
+		delivery.Attach(msg, saved.resume(msg, *d))
+	}
+
+	for {
+		fate := next(msg)
+		saved, err := note.save(life, fate)
+		if err != nil {
+			return interrupted(fate)
+		}
+		if fate.Outcome != webhook.Retried {
+			return fate
+		}
+		observers.tell(msg, fate)
+		msg.SetContext(ctx)
+		delivery.Attach(msg, saved.resume(msg, *d))
+	}
 }
 
 // progress is an ordered event's retry budget. Waiting in place writes no x-death, so it is kept in the store, as JSON
@@ -111,7 +115,7 @@ func (n *progressNote) load(ctx context.Context) (progress, error) {
 
 // save makes a fate durable before anything follows from it. That an event was parked is remembered for as long as a
 // success is, unless it has no id, and so could not be told from a later event with the same body.
-func (n *progressNote) save(life context.Context, fate delivery.Fate) (progress, error) {
+func (n *progressNote) save(life context.Context, fate *delivery.Fate) (progress, error) {
 	saved := progress{Spent: fate.Spent, Due: time.Now().Add(fate.Wait), Parked: fate.Reason, History: fate.History}
 	generated := n.d.IDKind == delivery.GeneratedID
 	if generated {

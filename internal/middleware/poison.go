@@ -17,7 +17,7 @@ func Poison(patterns webhook.Patterns) message.HandlerMiddleware {
 		"a stale binding delivered an event that MATCH (%v) does not cover; remove it with `webhooks topology apply`",
 		patterns)}
 
-	return link(func(msg *message.Message, d *delivery.Delivery, next func(*message.Message) Result) Result {
+	return link(func(msg *message.Message, d *delivery.Delivery, next nextResult) Result {
 		switch {
 		case d.Unreadable != nil:
 			return Result{Err: parkError{d.Unreadable, webhook.Poison}}

@@ -33,7 +33,8 @@ func TestAnUnreadableBodyIsPoison(t *testing.T) {
 func TestAStaleBindingsEventIsParked(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, returning(nil))
-	assert.Empty(t, r.deliver(event{Delivery: delivery.Delivery{RoutingKey: "x"}}).Reason, "a retry or a replay is not judged")
+	retry := event{Delivery: delivery.Delivery{RoutingKey: "x"}}
+	assert.Empty(t, r.deliver(retry).Reason, "a retry or a replay is not judged")
 	assert.Empty(t, r.deliver(event{Delivery: delivery.Delivery{Routed: true}}).Reason)
 
 	fate := newRig(t, notCalled(t)).deliver(event{Delivery: delivery.Delivery{RoutingKey: "x", Routed: true}})

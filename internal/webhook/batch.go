@@ -54,14 +54,14 @@ func BatchSize(n int) Option { return func(r *Route) { r.BatchSize = n } }
 
 // BatchErrors is a batch handler's answer for each of its events, in their order. A nil entry says that the event is
 // done, so go through all of them before returning it.
-type BatchErrors []error //nolint:errname // it is a list
+type BatchErrors []error
 
 func (b BatchErrors) Error() string {
 	failed := slices.DeleteFunc(slices.Clone(b), func(err error) bool { return err == nil })
 	return fmt.Sprintf("%d of %d events failed", len(failed), len(b))
 }
 
-// ErrRunAgain, as an entry of [BatchErrors], is for an event that the handler did not get to, or whose work it had to
+// ErrRunAgain is the entry of [BatchErrors] for an event that the handler did not get to, or whose work it had to
 // undo because of another. The event runs again at once, in a smaller batch, at no charge.
 var ErrRunAgain = errors.New("another event of its batch failed")
 

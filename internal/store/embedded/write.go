@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"example.com/webhooks/internal/wait"
 )
 
 // group is the writes that share one commit. Pebble would share the fsync of separate commits too, but with the check
@@ -41,6 +43,11 @@ func (s *embedded) commit(g *group) {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
 
+	wait.Gather(func() int {
+		s.nextMu.Lock()
+		defer s.nextMu.Unlock()
+		return int(g.batch.Count())
+	})
 	s.nextMu.Lock()
 	s.next = nil
 	s.nextMu.Unlock()

@@ -15,8 +15,8 @@ type faults struct {
 }
 
 // FailPublish makes the broker refuse the event's follow-ups with err, as it does when the worker is stopped while they
-// wait. [webhook.Publish] then returns err. In a Postgres handler it does not, since they are sent after the commit: the
-// outcome is Interrupted, and [Result.Redeliver] sends them.
+// wait. [webhook.Publish] then returns err. In a Postgres handler it does not, since they are sent after the commit:
+// the outcome is Interrupted, and [Result.Redeliver] sends them.
 func FailPublish(err error) Option { return func(e *event) { e.faults.publish = err } }
 
 // Crash ends the process between the handler's success and its record. The outcome is Interrupted, and
