@@ -95,6 +95,7 @@ func (a *attempt) handlersMessage(ctx context.Context) *message.Message {
 }
 
 func (a *attempt) call(msg *message.Message, returned chan<- error) {
+	growStack(false)
 	err := errGoexit
 	defer func() {
 		if value := recover(); value != nil {

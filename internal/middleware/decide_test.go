@@ -54,8 +54,8 @@ func TestDecide(t *testing.T) {
 
 func TestAnOutageExcusesAnEventForADay(t *testing.T) {
 	t.Parallel()
-	ago := func(hours time.Duration) delivery.Failure {
-		return delivery.Failure{Time: time.Now().Add(-hours * time.Hour)}
+	ago := func(hours int) delivery.Failure {
+		return delivery.Failure{Time: time.Now().Add(-time.Duration(hours) * time.Hour)}
 	}
 	for name, c := range map[string]struct {
 		history delivery.History

@@ -29,6 +29,7 @@ func (o Observers) tell(msg *message.Message, fate *delivery.Fate) {
 func Observe(observers Observers) message.HandlerMiddleware {
 	return func(next message.HandlerFunc) message.HandlerFunc {
 		return func(msg *message.Message) ([]*message.Message, error) {
+			growStack(false)
 			fate := unpack[*delivery.Fate](next(msg))
 			observers.tell(msg, fate)
 			if fate.Outcome == webhook.Interrupted {

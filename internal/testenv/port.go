@@ -7,6 +7,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -24,15 +25,22 @@ func FreePort() (int, error) {
 		if err != nil {
 			continue
 		}
-		probe, err := net.Listen("tcp", loopback(port))
-		if err != nil {
+		if !canListen(port) {
 			_ = claim.Close()
 			continue
 		}
 		keep(claim)
-		return port, probe.Close()
+		return port, nil
 	}
 	return 0, errors.New("no free loopback port")
+}
+
+// canListen lets no process start meanwhile, since that would keep the port open until its exec.
+func canListen(port int) bool {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	probe, err := net.Listen("tcp", loopback(port))
+	return err == nil && probe.Close() == nil
 }
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
