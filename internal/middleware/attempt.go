@@ -132,7 +132,7 @@ func (a *attempt) await(ctx context.Context, returned <-chan error) error {
 	}
 	gone := a.d.Ticket.Abandon()
 	go func() {
-		<-returned
+		_ = <-returned //nolint:staticcheck // the attempt has been charged already
 		gone()
 	}()
 	return errAbandoned

@@ -7,7 +7,6 @@ import (
 	"net"
 	"strconv"
 	"sync"
-	"syscall"
 	"time"
 )
 
@@ -25,7 +24,8 @@ func FreePort() (int, error) {
 		if err != nil {
 			continue
 		}
-		if !canListen(port) {
+		// A trial listener could outlive its Close, in a child process that has been forked and not yet started.
+		if listens(loopback(port)) {
 			_ = claim.Close()
 			continue
 		}
@@ -33,14 +33,6 @@ func FreePort() (int, error) {
 		return port, nil
 	}
 	return 0, errors.New("no free loopback port")
-}
-
-// canListen lets no process start meanwhile, since that would keep the port open until its exec.
-func canListen(port int) bool {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	probe, err := net.Listen("tcp", loopback(port))
-	return err == nil && probe.Close() == nil
 }
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
