@@ -124,8 +124,16 @@ func urlOfPostgres(user, addr string) string {
 
 // Start starts the server again after Kill or Stop, on the same data and port, and waits until it answers.
 func (p *Postgres) Start(ctx context.Context) error {
-	if err := p.server.Start(ctx); err != nil {
-		return err
+	// Postgres refuses to start while a killed backend has not yet let go of the shared memory.
+	for tries := 1; ; tries++ {
+		err := p.server.Start(ctx)
+		if err == nil {
+			break
+		}
+		if tries == 50 || !strings.Contains(err.Error(), "pre-existing shared memory block") {
+			return err
+		}
+		time.Sleep(100 * time.Millisecond)
 	}
 	// A kill would leak the server's System V segment, whose id is on this line. Marked now, it goes with its last user.
 	const segmentLine = 6
